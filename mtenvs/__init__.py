@@ -1,0 +1,7 @@
+"""Multi-task sequential learning environments. Importing this package registers them."""
+
+from mtenvs.registration import register_environments
+
+__version__ = "0.1.0"
+
+register_environments()

@@ -1,0 +1,5 @@
+"""ε-MPMAB: multi-player bandits, with everyone or a changing set of players active."""
+
+from mtenvs.bandit.instance import BanditInstance, RewardLog
+
+__all__ = ["BanditInstance", "RewardLog"]

@@ -1,0 +1,1 @@
+"""What environments and learners both stand on: compilation, random streams and argument checks."""

@@ -1,0 +1,10 @@
+"""Names for the array types that kernels take."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Streams = NDArray[np.uint64]
+Flags = NDArray[np.bool_]
+Image = NDArray[np.uint8]

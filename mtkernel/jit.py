@@ -1,0 +1,111 @@
+"""Compiles kernels with Numba, caches them on disk, and calls them with little overhead.
+
+A kernel is a function over scalars, arrays and NamedTuples of those. It allocates nothing, so it runs
+without reference counting, and it checks no bounds.
+"""
+
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeVar
+
+import numba
+from numba.extending import overload, register_jitable
+from platformdirs import user_cache_path
+
+from mtkernel.sources import source_digest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED = {**_OPTIONS, "forceinline": True}
+_cache_setting = Lock()
+log = logging.getLogger("mtenvs.compile")
+
+
+def kernel(function: Function) -> Function:
+    """Make a function callable from compiled code."""
+    return register_jitable(**_INLINED)(function)
+
+
+def method(stub: Function) -> Function:
+    """Make `stub(state, ...)`, in compiled code, call the method of that name on the state's class."""
+
+    def find(state: Any, *args: Any) -> Any:
+        return getattr(state.instance_class, stub.__name__)
+
+    overload(stub, jit_options=_INLINED, strict=False)(find)
+    return stub
+
+
+def bind(function: Callable[..., Any], *fixed: Any, then: tuple[Any, ...] = ()) -> Callable[..., Any]:
+    """Compile a kernel and fix its first arguments. `then` holds examples of the remaining ones.
+
+    The result skips Numba's type dispatch, which costs more than most kernels do, so later arguments
+    must have exactly the examples' types: arrays need the same dtype and rank, and C order.
+    """
+    types = tuple(numba.typeof(argument) for argument in (*fixed, *then))
+    return partial(_compile(function, types), *fixed)
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Compile a kernel and run it once."""
+    return bind(function, *arguments)()
+
+
+class HoldsKernels:
+    """Leaves cached properties out of pickles and copies, so that a copy binds to its own arrays."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
+    def _unbind(self) -> None:
+        self.__dict__ = self.__getstate__()
+
+
+@cache
+def cache_folder() -> Path | None:
+    """The folder for this source's machine code, or None where nothing can be written.
+
+    Numba notices an edit to a cached function's own file only, so the folder is named after all kernels.
+    """
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("mtenvs"))
+    folder = root / source_digest(b"mtkernel.jit")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+@cache
+def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Callable[..., Any]:
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    if (root := cache_folder()) is not None:
+        # One folder per signature: processes that add different signatures to one index can cross them.
+        folder = root / hashlib.sha256(f"{function.__name__}{types}".encode()).hexdigest()[:16]
+        with _cache_setting:
+            users_setting, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+            try:
+                dispatcher.enable_caching()
+            finally:
+                numba.config.CACHE_DIR = users_setting
+    entry_point = dispatcher.compile(types)
+    if dispatcher.stats.cache_misses:
+        log.info("compiled %s", function.__name__)
+    _dispatchers.append(dispatcher)
+    return entry_point
+
+
+# An entry point does not keep its machine code alive; its dispatcher does.
+_dispatchers: list[Any] = []

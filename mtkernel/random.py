@@ -1,0 +1,104 @@
+"""Random numbers for kernels, from streams whose whole state is one array element.
+
+The generator is SplitMix64 (Steele, Lea and Flood, 2014). Normals use the ziggurat and gammas the squeeze
+method, both by Marsaglia and Tsang (2000).
+"""
+
+import math
+
+import numpy as np
+
+from mtkernel.arrays import Floats, Streams
+from mtkernel.jit import kernel
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_LAYERS = 256
+_TAIL = 3.6541528853610088
+
+
+def _ziggurat_edges() -> Floats:
+    """Right edges of layers with equal area under exp(-x²/2); the first includes the tail."""
+    height = math.exp(-0.5 * _TAIL**2)
+    area = _TAIL * height + math.sqrt(math.pi / 2) * math.erfc(_TAIL / math.sqrt(2))
+    edges = [area / height, _TAIL]
+    while len(edges) < _LAYERS:
+        edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-0.5 * edges[-1] ** 2))))
+    return np.array([*edges, 0.0])
+
+
+_EDGES = _ziggurat_edges()
+_HEIGHTS = np.exp(-0.5 * _EDGES**2)
+
+
+@kernel
+def scramble(word: np.uint64) -> np.uint64:
+    word = (word ^ (word >> np.uint64(30))) * _MULTIPLIERS[0]
+    word = (word ^ (word >> np.uint64(27))) * _MULTIPLIERS[1]
+    return word ^ (word >> np.uint64(31))
+
+
+@kernel
+def bits(streams: Streams, stream: int) -> np.uint64:
+    streams[stream] += _STRIDE
+    return scramble(streams[stream])
+
+
+@kernel
+def uniform(streams: Streams, stream: int) -> float:
+    """A draw from [0, 1)."""
+    return float(np.int64(bits(streams, stream) >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def below(streams: Streams, stream: int, count: int) -> int:
+    """A draw from 0, ..., count - 1."""
+    return int(uniform(streams, stream) * count)
+
+
+@kernel
+def normal(streams: Streams, stream: int) -> float:
+    while True:
+        word = bits(streams, stream)
+        layer = word & np.uint64(_LAYERS - 1)
+        above = layer + np.uint64(1)
+        draw = float(np.int64(word) >> 11) * 2.0**-52 * _EDGES[layer]
+        if abs(draw) < _EDGES[above]:
+            return draw
+        if layer == 0:
+            while True:
+                excess = -math.log(1.0 - uniform(streams, stream)) / _TAIL
+                if -2.0 * math.log(1.0 - uniform(streams, stream)) > excess * excess:
+                    return math.copysign(_TAIL + excess, draw)
+        height = _HEIGHTS[layer] + uniform(streams, stream) * (_HEIGHTS[above] - _HEIGHTS[layer])
+        if height < math.exp(-0.5 * draw * draw):
+            return draw
+
+
+@kernel
+def gamma(streams: Streams, stream: int, shape: float) -> float:
+    boost = 1.0
+    if shape < 1.0:
+        boost = (1.0 - uniform(streams, stream)) ** (1.0 / shape)
+        shape += 1.0
+    centre = shape - 1.0 / 3.0
+    slope = 1.0 / math.sqrt(9.0 * centre)
+    while True:
+        draw = normal(streams, stream)
+        root = 1.0 + slope * draw
+        if root > 0.0:
+            cube, square, level = root * root * root, draw * draw, uniform(streams, stream)
+            # The exact test's threshold is at least 1 - draw⁴ / (108 centre min(root, 1)), so a bound
+            # that tightens with the shape spares nearly every logarithm.
+            if (1.0 - level) * 108.0 * centre * min(root, 1.0) > square * square:
+                return boost * centre * cube
+            if math.log(level) < 0.5 * square + centre * (1.0 - cube + math.log(cube)):
+                return boost * centre * cube
+
+
+@kernel
+def beta(streams: Streams, stream: int, successes: float, failures: float) -> float:
+    left = gamma(streams, stream, successes)
+    total = left + gamma(streams, stream, failures)
+    # Both gammas can underflow when both shapes are tiny.
+    return left / total if total > 0.0 else successes / (successes + failures)

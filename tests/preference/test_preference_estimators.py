@@ -1,0 +1,189 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from mtagents.preference import (
+    ConvexMetricLearner,
+    ExactMetricLearner,
+    JointMetricLearner,
+    SubspaceMetricLearner,
+    UnidentifiableError,
+)
+
+LEARNERS = [ExactMetricLearner, ConvexMetricLearner, SubspaceMetricLearner, JointMetricLearner]
+PLANES = {"dim": 3, "subspace_dim": 2, "n_subspaces": 4, "n_users": 8, "n_queries": 30}
+ONE_USER = {"dim": 4, "subspace_dim": 4, "n_subspaces": 1, "n_users": 1}
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def table_for(learner, case):
+    return case.exact if learner is ExactMetricLearner else case.binary
+
+
+def test_algorithm_7_needs_exactly_as_many_answers_as_unknowns(survey):
+    case = survey(**ONE_USER, n_queries=14)
+    learner = ExactMetricLearner().fit(case.items, case.exact)
+    assert case.instance.relative_error(learner.metric_) < 1e-8
+    assert learner.pseudo_ideal_points_ == pytest.approx(
+        -2 * case.instance.ideal_points @ case.instance.metric
+    )
+    with pytest.raises(UnidentifiableError, match="9 of the metric's 10"):
+        ExactMetricLearner().fit(case.items, case.exact[:-1])
+
+
+@pytest.mark.parametrize(
+    "kwargs",
+    [
+        {"n_subspaces": 55, "n_users": 1, "n_queries": 2},
+        {"dim": 6, "n_subspaces": 9, "subspace_dim": 2, "n_users": 3, "n_queries": 3},
+        {"dim": 4, "n_subspaces": 1, "subspace_dim": 4, "n_users": 10, "n_queries": 5},
+    ],
+)
+def test_algorithms_4_and_8_recover_the_metric_exactly(survey, kwargs):
+    case = survey(**kwargs)
+    fits = [ExactMetricLearner().fit(case.items, case.exact)] + [
+        SubspaceMetricLearner(answers="unquantized", stitching=stitching).fit(case.items, case.exact, labels)
+        for stitching in ("huber", "least-squares")
+        for labels in (case.subspaces, None)
+    ]
+    for fit in fits:
+        assert case.instance.relative_error(fit.metric_) < 1e-8
+        assert fit.decision_function(case.items, case.exact) == pytest.approx(case.exact[:, 3], abs=1e-7)
+
+
+def test_exact_recovery_is_blind_to_origin_and_units(survey):
+    case, units = survey(**PLANES), np.array([1e-3, 1, 1e3])
+    metric = ExactMetricLearner().fit((case.items + 50) * units, case.exact).metric_
+    assert case.instance.relative_error(metric * np.outer(units, units)) < 1e-6
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize(
+    ("kwargs", "message"),
+    [
+        ({"dim": 4, "subspace_dim": 4, "n_subspaces": 1, "n_users": 100, "n_queries": 4}, "Theorem 5.3"),
+        ({"dim": 3, "n_subspaces": 20, "n_users": 10, "n_queries": 1}, "Theorem 5.3"),
+        ({"dim": 4, "n_subspaces": 9, "n_users": 10}, "9 of the metric's 10.*5.13"),
+    ],
+)
+def test_unidentifiable_designs_are_reported(survey, learner, kwargs, message):
+    case = survey(**kwargs)
+    with pytest.raises(UnidentifiableError, match=message):
+        learner().fit(case.items, table_for(learner, case))
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_items_on_a_circle_do_not_span_quadratically(learner):
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 2 * np.pi, 40)
+    table = np.column_stack([np.arange(200) % 5, rng.integers(40, size=(200, 2)), rng.choice([-1, 1], 200)])
+    with pytest.raises(UnidentifiableError, match=r"2 of the metric's 3.*5\.11"):
+        learner().fit(np.column_stack([np.cos(angles), np.sin(angles)]), table)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_learners_predict_held_out_answers_from_a_labelled_ragged_table(survey, learner):
+    case = survey(**PLANES)
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame(case.items, index=[f"item {row}" for row in range(len(case.items))])
+    numbers = table_for(learner, case)
+    user, first, second = numbers[:, :3].astype(int).T
+    table = pd.DataFrame(
+        {
+            "who": [f"u{u}" for u in user],
+            "a": items.index[first],
+            "b": items.index[second],
+            "y": numbers[:, 3],
+        }
+    )
+    training = rng.random(len(table)) < 0.4 + 0.015 * user
+    fit = clone(learner()).fit(
+        items.sample(frac=1, random_state=0), table[training].sample(frac=1, random_state=0)
+    )
+    fit = pickle.loads(pickle.dumps(fit))
+    assert fit.score(items, table[~training]) > 0.85
+    assert set(fit.predict(items, table[["who", "a", "b"]])) == {-1, 1}
+    assert case.instance.relative_error(fit.metric_) < 0.6 * case.instance.identity_error + 0.1
+    expected = pdist(case.items[:9], "mahalanobis", VI=fit.metric_)
+    assert pdist(fit.transform(case.items[:9])) == pytest.approx(expected)
+
+
+def test_the_joint_fit_finds_the_population_in_any_units(survey):
+    case = survey(dim=4, subspace_dim=3, n_subspaces=5, n_users=400, n_queries=6, shift=0.5)
+    fit = JointMetricLearner().fit(100 * case.items + 700, case.binary)
+    assert case.instance.relative_error(fit.metric_ * 100**2) < 0.15
+    assert fit.ideal_variance_ == pytest.approx(100**2 / 4, rel=0.2)
+    assert fit.ideal_mean_ == pytest.approx([750] * 4, abs=20)
+
+
+def test_the_joint_fit_stays_finite_when_no_answer_is_wrong(survey):
+    case = survey(**PLANES, beta=1e9)
+    metric, truth = JointMetricLearner().fit(case.items, case.binary).metric_, case.instance.metric
+    assert case.instance.relative_error(metric * np.linalg.norm(truth) / np.linalg.norm(metric)) < 0.1
+
+
+def test_items_near_subspaces_need_the_subspaces_named(survey):
+    case = survey(dim=5, n_subspaces=30, n_users=200, subspace_noise=0.02)
+    with pytest.raises(UnidentifiableError, match="give subspaces and subspace_dim"):
+        JointMetricLearner().fit(case.items, case.binary)
+    joint = JointMetricLearner(subspace_dim=1).fit(case.items, case.binary, case.subspaces)
+    divided = SubspaceMetricLearner(1, "unquantized").fit(case.items, case.exact, case.subspaces)
+    assert case.instance.relative_error(joint.metric_) < 0.3
+    assert case.instance.relative_error(divided.metric_) < 0.05
+
+
+def test_a_subspace_with_too_few_answers_is_left_out(survey):
+    case = survey(dim=2, n_subspaces=4, n_users=1)
+    names = np.array(list("abcd"))[case.subspaces]
+    fit = SubspaceMetricLearner(answers="unquantized").fit(case.items, case.exact[3:], names)
+    assert list(fit.subspace_metrics_) == ["b", "c", "d"]
+    assert case.instance.relative_error(fit.metric_) < 1e-8
+
+
+def test_the_stitched_metric_is_positive_semidefinite(survey):
+    case = survey(dim=4, n_subspaces=10, n_users=3)
+    eigenvalues = np.linalg.eigvalsh(SubspaceMetricLearner().fit(case.items, case.binary).metric_)
+    assert eigenvalues[0] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("items", "table", "message"),
+    [
+        ([[0.0], [1.0]], [(0, 0, 1, 0)], "recode"),
+        ([[0.0], [1.0]], [(0, 0, 2, 1)], "unknown item 2"),
+        ([[0.0], [1.0]], [(0, -1, 1, 1)], "unknown item -1"),
+        ([[0.0], [1.0]], [(0, 0.5, 1, 1)], "unknown item 0.5"),
+        ([[0.0], [1.0]], [(0, 0, 1, 1), (None, 0, 1, 1)], "Row 1 of comparisons has no user"),
+        ([[0.0], [1.0]], [(0, 0, 1)], "columns"),
+        ([[0.0], [1.0]], [], "at least one row"),
+        ([[0.0], [np.nan]], [(0, 0, 1, 1)], "Row 1 of items"),
+        ([0.0, 1.0], [(0, 0, 1, 1)], "one row per item"),
+        (np.zeros((2, 65)), [(0, 0, 1, 1)], "limit is 64"),
+        (np.ones((2, 2)), [(0, 0, 1, 1)], "say nothing"),
+        (pd.DataFrame([[0.0], [1.0]], index=["a", "a"]), [(0, "a", "a", 1)], "repeats a label"),
+    ],
+)
+def test_bad_tables_are_explained(items, table, message):
+    with pytest.raises(ValueError, match=message):
+        JointMetricLearner().fit(items, table)
+
+
+def test_misuse_is_explained(survey):
+    case = survey(**PLANES)
+    with pytest.raises(NotFittedError):
+        ExactMetricLearner().transform(case.items)
+    fit = ExactMetricLearner().fit(case.items, case.exact)
+    with pytest.raises(ValueError, match="unknown user 'stranger'"):
+        fit.predict(case.items, [("stranger", 0, 1)])
+    with pytest.raises(ValueError, match="fitted on 3"):
+        fit.transform(case.items[:, :2])
+    with pytest.raises(ValueError, match="one label per item"):
+        SubspaceMetricLearner().fit(case.items, case.binary, [0, 1])
+    with pytest.raises(ValueError, match="no entry for subspace 0"):
+        SubspaceMetricLearner(metric_bound={9: 1.0}).fit(case.items, case.binary, case.subspaces)

@@ -73,7 +73,8 @@ class PreferenceQueryEnv(gym.Env[Observation, np.ndarray]):
         self.action_space = spaces.MultiDiscrete([instance.n_items] * 2)
         self.observation_space = spaces.Dict(
             answer=spaces.Box(-answer_bound, answer_bound, (1,), np.float64),
-            items=spaces.Box(-item_bound, item_bound, (instance.n_items * instance.dim,), np.float64),
+            # Not "items": torch's ModuleDict, in which Stable-Baselines3 keeps the keys, reserves that name.
+            candidates=spaces.Box(-item_bound, item_bound, (instance.n_items * instance.dim,), np.float64),
             queries_left=spaces.Discrete(instance.n_queries + 1),
             subspace=spaces.Discrete(instance.n_subspaces),
             user=spaces.Discrete(instance.total_users),
@@ -128,7 +129,7 @@ class PreferenceQueryEnv(gym.Env[Observation, np.ndarray]):
     def _observe(self, survey: Survey) -> Observation:
         return {
             "answer": np.array([survey.last_answer]),
-            "items": self.instance.items[survey.user].flatten(),
+            "candidates": self.instance.items[survey.user].flatten(),
             "queries_left": survey.queries_left,
             "subspace": self.instance.subspaces.item(survey.user),
             "user": survey.user,

@@ -46,7 +46,7 @@ def test_an_episode_asks_every_user_their_budget_and_ends_truncated(kwargs):
     assert users == np.repeat(range(env.public["total_users"]), kwargs["n_queries"]).tolist()
     for obs in observations:
         assert obs in env.observation_space
-        assert np.array_equal(obs["items"], env.instance.items[obs["user"]].ravel())
+        assert np.array_equal(obs["candidates"], env.instance.items[obs["user"]].ravel())
         assert obs["subspace"] == env.instance.subspaces[obs["user"]]
     for _, reward, terminated, truncated, info in steps:
         assert (reward, terminated, type(truncated), type(info["regret"])) == (0.0, False, bool, float)
@@ -102,8 +102,8 @@ def test_a_bad_action_raises_and_changes_nothing(action):
 
 def test_observations_are_the_callers_to_change():
     env = PreferenceQueryEnv(**SMALL)
-    env.reset(seed=0)[0]["items"][:] = 0
-    assert env.step(np.array([0.0, 1.0]))[0]["items"].all()
+    env.reset(seed=0)[0]["candidates"][:] = 0
+    assert env.step(np.array([0.0, 1.0]))[0]["candidates"].all()
 
 
 def test_step_needs_a_reset():
@@ -118,6 +118,13 @@ def test_rendering_follows_the_episode(mode):
     before = env.render()
     env.step([0, 1])
     assert not np.array_equal(before, env.render())
+
+
+def test_stable_baselines3_trains_on_it():
+    sb3 = pytest.importorskip("stable_baselines3")
+    env = PreferenceQueryEnv(**SMALL)
+    model = sb3.A2C("MultiInputPolicy", env, seed=0).learn(30)
+    assert model.predict(env.reset()[0])[0] in env.action_space
 
 
 def test_the_generator_has_the_papers_moments():

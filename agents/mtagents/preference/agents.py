@@ -115,7 +115,7 @@ class _Recorder(RandomQueries):
         user, query = self._turn(obs)
         first, second = (checks.index("Each item of the action", item, self.n_items) for item in action)
         arrays = self._arrays
-        arrays["items"][user] = obs["items"]
+        arrays["items"][user] = obs["candidates"]
         arrays["subspaces"][user] = obs["subspace"]
         arrays["pairs"][user, query] = first, second
         arrays["answers"][user, query] = next_obs["answer"][0]
@@ -277,7 +277,7 @@ class JointMetric(_Recorder):
         user, query = self._turn(obs)
         arrays, interview = self._arrays, self._interview
         if interview is None or self._interviewee != user or interview.n_answers > query:
-            items = np.reshape(obs["items"], (self.n_items, self.dim))
+            items = np.reshape(obs["candidates"], (self.n_items, self.dim))
             guess = Population(arrays["metric"], arrays["centre"], float(arrays["variance"]))
             if guess.variance == 0:
                 guess = vague_population(items, self.beta)

@@ -5,10 +5,12 @@ from typing import Literal
 import gymnasium
 import pettingzoo
 
+from mtkernel import checks
+
 MULTI_PLAYER = {
     "MultiTaskBandit": "mtenvs.bandit.problem:multi_task_bandit",
     "ActiveSetBandit": "mtenvs.bandit.problem:active_set_bandit",
-    "LayeredMDP": "mtenvs.mdp.problem:layered_mdp",
+    "LayeredMDP": "mtenvs.mdp.problem:MDPProblem",
 }
 SINGLE_PLAYER = {
     "RegionalBandit": "mtenvs.regional.problem:regional_bandit",
@@ -25,6 +27,15 @@ def register_environments() -> None:
     for name, problem in SINGLE_PLAYER.items():
         _register(name, "turns:TurnsEnv", "vector:TurnsVectorEnv", problem=problem)
     _register("PreferenceQuery", "preference:PreferenceQueryEnv", None)
+
+
+def environment_ids() -> list[str]:
+    return [name for name in gymnasium.registry if name.startswith("mtenvs/")]
+
+
+def full_id(name: str) -> str:
+    """A registered id, from one that may lack its namespace."""
+    return checks.one_of("env", name if "/" in name else f"mtenvs/{name}", environment_ids())
 
 
 def _register(name: str, single: str, vector: str | None, **kwargs: str) -> None:

@@ -5,7 +5,6 @@ without reference counting, and it checks no bounds.
 """
 
 import hashlib
-import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -25,7 +24,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {**_OPTIONS, "forceinline": True}
 _cache_setting = Lock()
-log = logging.getLogger("mtenvs.compile")
 
 
 def kernel(function: Function) -> Function:
@@ -88,6 +86,12 @@ def cache_folder() -> Path | None:
     return folder
 
 
+def is_compiling() -> bool:
+    """Whether some process has begun a kernel that is not in the cache yet."""
+    root = cache_folder()
+    return root is None or any(not any(folder.glob("*/*.nbi")) for folder in root.iterdir())
+
+
 @cache
 def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Callable[..., Any]:
     dispatcher = numba.njit(**_OPTIONS)(function)
@@ -101,8 +105,6 @@ def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Callable[.
             finally:
                 numba.config.CACHE_DIR = users_setting
     entry_point = dispatcher.compile(types)
-    if dispatcher.stats.cache_misses:
-        log.info("compiled %s", function.__name__)
     _dispatchers.append(dispatcher)
     return entry_point
 

@@ -22,3 +22,26 @@ def first_largest(values: Floats) -> int:
         if values[place] > largest:
             best, largest = place, values[place]
     return best
+
+
+@kernel
+def read_off(curve: Floats, position: float) -> float:
+    """A function tabulated on an even grid over [0, 1], interpolated at a position in [0, 1]."""
+    scaled = position * (len(curve) - 1)
+    left = min(int(scaled), len(curve) - 2)
+    return curve[left] + (scaled - left) * (curve[left + 1] - curve[left])
+
+
+@kernel
+def invert(curve: Floats, value: float) -> float:
+    """Where in [0, 1] a monotone tabulated function comes closest to the value."""
+    low, high = 0, len(curve) - 1
+    sign = 1.0 if curve[high] > curve[low] else -1.0
+    if sign * value <= sign * curve[low]:
+        return 0.0
+    if sign * value >= sign * curve[high]:
+        return 1.0
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if sign * curve[middle] < sign * value else (low, middle)
+    return (low + (value - curve[low]) / (curve[high] - curve[low])) / (len(curve) - 1)

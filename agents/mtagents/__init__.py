@@ -1,0 +1,41 @@
+"""Learners for the mtenvs problems. They run in any reset/step loop and never import the environments."""
+
+import os
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from mtagents.catalogue import AGENTS, PATHS
+
+if TYPE_CHECKING:
+    from mtagents.factory import make as make
+
+# Loaded on first use, so that listing the agents imports neither Numba nor torch.
+_LAZY = {
+    **PATHS,
+    "make": "mtagents.factory:make",
+    "PerPlayer": "mtagents.per_player:PerPlayer",
+    "SB3Agent": "mtagents.sb3.agent:SB3Agent",
+}
+
+
+def names(problem: str) -> list[str]:
+    """The agents for "bandit", "mdp", "regional" or "preference"."""
+    return list(AGENTS[problem])
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read an agent that `agent.save(path)` wrote."""
+    from mtagents.base import Agent, read_archive
+
+    name = read_archive(path)[0]["class"]
+    return (resolve_name(PATHS[name]) if name in PATHS else Agent).load(path)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'mtagents' has no attribute {name!r}")
+    return resolve_name(_LAZY[name])
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_LAZY])

@@ -1,14 +1,15 @@
 """The base of every built-in agent: its settings, and saving and loading without pickle."""
 
 import inspect
+import io
 import json
 import os
-import uuid
 import zipfile
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+
+from mtkernel.files import write_atomically
 
 FORMAT_VERSION = 1
 _SETTING, _STATE = "setting/", "state/"
@@ -48,13 +49,9 @@ class Agent:
                 plain[name] = value
         header = {"format": FORMAT_VERSION, "class": type(self).__name__, "settings": plain}
         text = json.dumps(header, default=_plain)
-        draft = Path(f"{path}.{uuid.uuid4().hex}.tmp")
-        try:
-            with draft.open("wb") as file:
-                np.savez_compressed(file, header=text, allow_pickle=False, **arrays)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        archive = io.BytesIO()
+        np.savez_compressed(archive, header=text, allow_pickle=False, **arrays)
+        write_atomically(path, archive.getvalue())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -36,9 +36,7 @@ def paper(
     return _shuffled(rng, means, epsilon)
 
 
-def small_gap(
-    rng: Generator, n_players: int = 20, epsilon: float = 0.1, gap: float | None = None
-) -> BanditInstance:
+def small_gap(rng: Generator, n_players: int = 20, epsilon: float = 0.1, gap: float | None = None) -> BanditInstance:
     """Example 2.2: identical players and two arms, too close for sharing to help at this ε."""
     n_players, _ = checked_sizes(n_players, 2)
     epsilon = checks.positive("epsilon", epsilon, 1 / 8)

@@ -47,6 +47,10 @@ class Frozen:
         self._set(**state)
 
 
+def instance_generator(instance_seed: int) -> np.random.Generator:
+    return checks.generator(checks.whole("instance_seed", instance_seed, 0), _INSTANCE_STREAM)
+
+
 def generate(
     families: Mapping[str, Callable[..., Any]],
     family: str,
@@ -57,7 +61,7 @@ def generate(
 ) -> Any:
     """Call a family's generator with the user's options, and with whatever else it names."""
     make = families[checks.one_of("family", family, families)]
-    context["rng"] = checks.generator(checks.whole("instance_seed", instance_seed, 0), _INSTANCE_STREAM)
+    context["rng"] = instance_generator(instance_seed)
     accepted = checks.keywords(make)
     reject_unknown(options, [name for name in accepted if name not in context], builder)
     given = {name: value for name, value in options.items() if value is not None}

@@ -52,7 +52,7 @@ class Face(HoldsKernels):
 
     def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
         """One copy's observation and action spaces."""
-        n_players, n_actions, seen = self.problem.n_players, self.problem.n_actions, self.problem.n_observations
+        n_players, n_actions, seen = (self.problem.n_players, self.problem.n_actions, self.problem.n_observations)
         if not self.by_turns:
             return spaces.MultiDiscrete([seen] * n_players), spaces.MultiDiscrete([n_actions] * n_players)
         if self.problem.episodic:

@@ -16,9 +16,7 @@ class SingleEnv(Face, gymnasium.Env[Any, Any]):
         self.observation_space, self.action_space = self._spaces()
         self._episodic = self.problem.episodic
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
             super().reset(seed=checks.whole("seed", seed, 0))
         self._begin([seed])

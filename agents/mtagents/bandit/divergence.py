@@ -1,0 +1,41 @@
+"""The Kullback–Leibler divergence between Bernoulli distributions."""
+
+import math
+
+from mtkernel.jit import kernel
+
+_NEARLY_ONE = 1.0 - 1e-15
+
+
+@kernel
+def entropy(mean: float) -> float:
+    if mean <= 0.0 or mean >= 1.0:
+        return 0.0
+    return -mean * math.log(mean) - (1.0 - mean) * math.log(1.0 - mean)
+
+
+@kernel
+def cross_entropy(mean: float, other: float) -> float:
+    return -mean * math.log(other) - (1.0 - mean) * math.log(1.0 - other)
+
+
+@kernel
+def shortfall(mean: float, target: float) -> float:
+    """kl(mean, target) for a mean below a target in (0, 1), and 0 otherwise."""
+    return cross_entropy(mean, target) - entropy(mean) if mean < target else 0.0
+
+
+@kernel
+def upper_bound(mean: float, mean_entropy: float, radius: float) -> float:
+    """The largest q with kl(mean, q) ≤ radius, by Newton's method from above."""
+    if mean >= 1.0 or radius <= 0.0:
+        return mean
+    bound = min(mean + math.sqrt(radius / 2.0), 1.0 - math.exp(-(radius + mean_entropy) / (1.0 - mean)))
+    if bound >= _NEARLY_ONE:
+        return 1.0
+    for _ in range(50):
+        step = (cross_entropy(mean, bound) - mean_entropy - radius) * bound * (1.0 - bound) / (bound - mean)
+        bound -= step
+        if step < 1e-7 * (1.0 - bound):
+            break
+    return bound

@@ -1,0 +1,121 @@
+"""Thompson sampling with Gaussian posteriors (Wang, 2024, chapter 3): RobustAgg-TS, TS-V and Ind-TS."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mtagents.bandit.tally import Tally, new_tally, record
+from mtagents.learner import BanditLearner, log_horizon, new_stream
+from mtagents.protocol import Desk, is_active
+from mtkernel import checks
+from mtkernel.arrays import Floats, Streams
+from mtkernel.jit import kernel
+from mtkernel.random import normal
+
+
+class GaussianState(NamedTuple):
+    tally: Tally
+    means: Floats  # (player, arm)
+    deviations: Floats
+    pooled_pulls: Floats  # (arm,)
+    pooled_earned: Floats
+    stream: Streams
+    epsilon: float
+    variance: float  # c₂
+    threshold: float  # own pulls from which a player trusts only itself
+    always_fresh: bool
+
+    def act(self, desk: Desk) -> None:
+        for player in range(len(desk.actions)):
+            if is_active(desk, player):
+                if self.always_fresh:
+                    for arm in range(desk.n_actions):
+                        if self.tally.pulls[player, arm] < self.threshold:
+                            _adopt_pooled(self, player, arm)
+                means, deviations = self.means[player], self.deviations[player]
+                best, highest = 0, -math.inf
+                for arm in range(desk.n_actions):
+                    draw = means[arm] + deviations[arm] * normal(self.stream, 0)
+                    if draw > highest:
+                        best, highest = arm, draw
+                desk.actions[player] = best
+
+    def update(self, desk: Desk) -> bool:
+        for player in range(len(desk.actions)):
+            if is_active(desk, player):
+                self.pooled_pulls[desk.actions[player]] += 1.0
+                self.pooled_earned[desk.actions[player]] += desk.rewards[player]
+        for player in range(len(desk.actions)):
+            if is_active(desk, player):
+                arm, pulls, earned = record(self.tally, desk, player)
+                if pulls < self.threshold:
+                    _adopt_pooled(self, player, arm)
+                else:
+                    self.means[player, arm] = earned / pulls
+                    self.deviations[player, arm] = math.sqrt(self.variance / pulls)
+        return False
+
+
+@kernel
+def _adopt_pooled(state: GaussianState, player: int, arm: int) -> None:
+    pulls = state.pooled_pulls[arm]
+    state.means[player, arm] = state.pooled_earned[arm] / max(pulls, 1.0) + state.epsilon
+    state.deviations[player, arm] = math.sqrt(state.variance / max(pulls - len(state.means), 1.0))
+
+
+class GaussianTS(BanditLearner):
+    always_fresh = False
+
+    def _start(self, epsilon: float, c2: float, threshold: float, seed: int | None) -> None:
+        variance = checks.positive("c2", c2)
+        self.state = GaussianState(
+            tally=new_tally(self.shape),
+            means=np.zeros(self.shape),
+            deviations=np.full(self.shape, math.sqrt(variance)),
+            pooled_pulls=np.zeros(self.n_actions),
+            pooled_earned=np.zeros(self.n_actions),
+            stream=new_stream(seed),
+            epsilon=epsilon,
+            variance=variance,
+            threshold=threshold,
+            always_fresh=self.always_fresh,
+        )
+
+
+class IndTS(GaussianTS):
+    """Each player samples N(own mean, c₂ / max(n, 1)) (section 3.2.3)."""
+
+    def __init__(self, n_players: int, n_arms: int, *, c2: float = 1.0, seed: int | None = None) -> None:
+        super().__init__(n_players, n_arms)
+        self._start(0.0, c2, 0.0, seed)
+
+
+class RobustAggTS(GaussianTS):
+    """Algorithm 2: the pooled posterior, raised by ε, until a player has c₁ ln T / ε² + 2M pulls of an arm.
+
+    The defaults are those of the paper's experiments; the proof has c₁ = 40 and c₂ = 4.
+    """
+
+    def __init__(
+        self,
+        n_players: int,
+        n_arms: int,
+        horizon: int,
+        epsilon: float,
+        *,
+        c1: float = 0.5,
+        c2: float = 1.0,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(n_players, n_arms)
+        epsilon = checks.real("epsilon", epsilon, 0.0, 1.0)
+        confidence = checks.real("c1", c1) * log_horizon(horizon)
+        threshold = confidence / epsilon**2 + 2 * self.n_players if epsilon**2 else math.inf
+        self._start(epsilon, c2, threshold, seed)
+
+
+class RobustAggTSV(RobustAggTS):
+    """The variant of B.5.1, in which every posterior is up to date, not only the pulled arm's."""
+
+    always_fresh = True

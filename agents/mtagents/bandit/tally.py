@@ -1,0 +1,27 @@
+"""The pulls and rewards that every bandit learner keeps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mtagents.protocol import Desk
+from mtkernel.arrays import Floats
+from mtkernel.jit import kernel
+
+
+class Tally(NamedTuple):
+    pulls: Floats  # (player, arm)
+    earned: Floats
+
+
+def new_tally(shape: tuple[int, int]) -> Tally:
+    return Tally(np.zeros(shape), np.zeros(shape))
+
+
+@kernel
+def record(tally: Tally, desk: Desk, player: int) -> tuple[int, float, float]:
+    """Count a player's pull. Returns the arm, and the player's pulls of it and earnings from it."""
+    arm = desk.actions[player]
+    tally.pulls[player, arm] += 1.0
+    tally.earned[player, arm] += desk.rewards[player]
+    return arm, tally.pulls[player, arm], tally.earned[player, arm]

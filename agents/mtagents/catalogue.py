@@ -1,0 +1,66 @@
+"""The built-in agents by name. Nothing here imports them."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    path: str  # module:Class, under mtagents
+    about: str
+
+
+_REFERENCE = {"random": Entry("reference:Random", "uniform actions")}
+_SB3 = {
+    "sb3-ppo": Entry("sb3.agent:SB3PPO", "Stable-Baselines3 PPO (the sb3 extra)"),
+    "sb3-a2c": Entry("sb3.agent:SB3A2C", "Stable-Baselines3 A2C (the sb3 extra)"),
+    "sb3-dqn": Entry("sb3.agent:SB3DQN", "Stable-Baselines3 DQN (the sb3 extra)"),
+}
+_ORACLE = {"oracle": Entry("reference:Oracle", "told the truth; regret 0")}
+
+AGENTS: dict[str, dict[str, Entry]] = {
+    "bandit": {
+        "hier-ts": Entry("bandit.hier_ts:HierTS", "learns how far to share; needs no ε"),
+        "robustagg": Entry("bandit.robustagg:RobustAgg", "UCB on own and others' rewards, given ε"),
+        "robustagg-ts": Entry("bandit.gaussian_ts:RobustAggTS", "Gaussian Thompson sampling, given ε"),
+        "robustagg-ts-v": Entry("bandit.gaussian_ts:RobustAggTSV", "the same, refreshing all posteriors"),
+        "robustagg-agnostic": Entry("bandit.agnostic:RobustAggAgnostic", "Corral over a grid of ε"),
+        "naive-agg": Entry("bandit.robustagg:NaiveAgg", "UCB on pooled rewards"),
+        "ind-ucb": Entry("bandit.ucb:IndUCB", "UCB1, no sharing"),
+        "ind-ts": Entry("bandit.gaussian_ts:IndTS", "Gaussian Thompson sampling, no sharing"),
+        "ind-beta-ts": Entry("bandit.beta_ts:IndBetaTS", "Beta Thompson sampling, no sharing"),
+        "ind-klucb": Entry("bandit.klucb:IndKLUCB", "KL-UCB, no sharing"),
+        **_SB3,
+        **_REFERENCE,
+        **_ORACLE,
+    },
+    "mdp": {
+        "hier-psrl": Entry("mdp.psrl:HierPSRL", "learns how far to share; needs no ε"),
+        "multitask-euler": Entry("mdp.euler:MultiTaskEuler", "optimism on own and pooled data, given ε"),
+        "naive-euler": Entry("mdp.euler:NaiveEuler", "the same at ε = 0"),
+        "ind-euler": Entry("mdp.euler:IndEuler", "Strong-Euler, no sharing"),
+        "ind-ucbvi": Entry("mdp.ucbvi:IndUCBVI", "UCBVI, no sharing"),
+        "ind-psrl": Entry("mdp.psrl:IndPSRL", "posterior sampling, no sharing"),
+        **_SB3,
+        **_REFERENCE,
+        **_ORACLE,
+    },
+    "regional": {
+        "ucb-g": Entry("regional.ucb_g:UCBg", "UCB over groups with known reward functions"),
+        "sw-ucb-g": Entry("regional.ucb_g:SlidingUCBg", "the same over a sliding window"),
+        "ucb1": Entry("regional.ucb1:UCB1", "UCB1 over arms"),
+        "sw-ucb": Entry("regional.ucb1:SlidingUCB", "the same over a sliding window"),
+        **_SB3,
+        **_REFERENCE,
+        "oracle": Entry("regional.oracle:RegionalOracle", _ORACLE["oracle"].about),
+    },
+    "preference": {
+        "joint-metric": Entry("preference.agents:JointMetric", "one fit, ideal points integrated out"),
+        "subspace-metric": Entry("preference.agents:SubspaceMetric", "a fit a subspace, then stitched"),
+        "subspace-metric-oracle-bounds": Entry(
+            "preference.agents:OracleBoundsMetric", "the same, told the true norms as in the paper"
+        ),
+        "random": Entry("preference.agents:RandomQueries", "random pairs; guesses the identity"),
+        "oracle": Entry("preference.agents:OracleMetric", "told the truth; error 0"),
+    },
+}
+
+PATHS = {entry.path.split(":")[1]: f"mtagents.{entry.path}" for by in AGENTS.values() for entry in by.values()}

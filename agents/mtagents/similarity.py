@@ -1,0 +1,83 @@
+"""Learning how alike players are: the evidence for each level of dispersion in a Beta population.
+
+Dispersion d is the variance between the players' means as a share of m(1 − m), for population mean m.
+At d = 1/3 around m = ½ the means are uniform on [0, 1]; at d = 0 they are equal.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mtkernel.arrays import Floats
+from mtkernel.jit import kernel
+
+DISPERSIONS = 3.0 ** -np.arange(1.0, 9.0)
+_APART = 0.1  # prior chance that an arm or a player has a dispersion of its own
+
+
+class Similarity(NamedTuple):
+    """What a hierarchical learner has found out."""
+
+    spread: Floats  # standard deviation between the players' mean rewards, an arm or a state and action
+    trust: Floats  # a player: near 1 if it leans on the others' data, near 0 if it learns alone
+
+
+@kernel
+def log_beta(left: float, right: float) -> float:
+    return math.lgamma(left) + math.lgamma(right) - math.lgamma(left + right)
+
+
+@kernel
+def log_evidence(earned: float, count: float, mean: float, strength: float) -> float:
+    """Log-chance of a sequence of rewards under a Beta prior with this mean and pseudo-count."""
+    left, right = mean * strength, (1.0 - mean) * strength
+    return log_beta(left + earned, right + max(count - earned, 0.0)) - log_beta(left, right)
+
+
+@kernel
+def worth(count: float, dispersion: float) -> float:
+    """How many draws from the population this many draws from one player are worth."""
+    return count / (1.0 + dispersion * max(count - 1.0, 0.0))
+
+
+@kernel
+def prior_strength(population_count: float, dispersion: float) -> float:
+    """The pseudo-count of a new player's prior, given what is known of the population's mean."""
+    return 1.0 / (dispersion + (1.0 - dispersion) / (population_count + 1.0)) - 1.0
+
+
+@kernel
+def pool_dispersions(evidence: Floats, dispersions: Floats) -> None:
+    """The posterior mean dispersion of each unit, where most units share one level.
+
+    `evidence` has a row of log-likelihoods a unit and one spare row; all are overwritten.
+    """
+    common, levels = evidence[len(dispersions)], len(DISPERSIONS)
+    for level in range(levels):
+        common[level] = 0.0
+    for unit in range(len(dispersions)):
+        _normalise(evidence[unit])
+        for level in range(levels):
+            common[level] += math.log((1.0 - _APART) * evidence[unit, level] + _APART / levels)
+    _normalise(common)
+    for unit in range(len(dispersions)):
+        alone = pooled = 0.0
+        for level in range(levels):
+            alone += evidence[unit, level] * DISPERSIONS[level]
+        for level in range(levels):
+            shared, apart = (1.0 - _APART) * evidence[unit, level], _APART / levels
+            pooled += common[level] * (shared * DISPERSIONS[level] + apart * alone) / (shared + apart)
+        dispersions[unit] = pooled
+
+
+@kernel
+def _normalise(logs: Floats) -> None:
+    largest, total = -math.inf, 0.0
+    for place in range(len(logs)):
+        largest = max(largest, logs[place])
+    for place in range(len(logs)):
+        logs[place] = math.exp(logs[place] - largest)
+        total += logs[place]
+    for place in range(len(logs)):
+        logs[place] /= total

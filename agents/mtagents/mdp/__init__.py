@@ -1,0 +1,1 @@
+"""Learners for multi-player layered MDPs."""

@@ -1,0 +1,128 @@
+"""What every MDP learner keeps: visits, rewards, the transitions seen so far, and its policy."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtagents.learner import Learner
+from mtagents.protocol import Desk, is_active
+from mtagents.views import UNIT_RANGE
+from mtkernel import checks
+from mtkernel.arrays import Floats, Ints
+from mtkernel.jit import kernel, method
+
+NO_EDGE = -1
+
+
+class Experience(NamedTuple):
+    """A *pair* is state × n_actions + action. The row after the last player's pools everyone.
+
+    Each pair has a linked list of *edges*, the successors seen from it, so memory follows what exists.
+    """
+
+    layer_starts: Ints  # (layer + 1,)
+    visits: Floats  # (player + 1, pair)
+    earned: Floats
+    first_edge: Ints  # (pair,)
+    next_edge: Ints  # (edge,)
+    successors: Ints
+    crossings: Floats  # (player + 1, edge)
+    n_edges: Ints  # (1,)
+    policy: Ints  # (player, state)
+
+
+@method
+def plan(state: Any, player: int, n_actions: int) -> None:
+    """Write the player's policy for the coming episode."""
+
+
+@kernel
+def follow_plans(state: Any, desk: Desk) -> None:
+    """A player plans when its episode starts, so what others see meanwhile waits for the next one."""
+    experience = state.experience
+    for player in range(len(desk.actions)):
+        if is_active(desk, player):
+            if desk.observations[player] < experience.layer_starts[1]:
+                plan(state, player, desk.n_actions)
+            desk.actions[player] = experience.policy[player, desk.observations[player]]
+
+
+@kernel
+def pair_of(desk: Desk, player: int) -> int:
+    return desk.observations[player] * desk.n_actions + desk.actions[player]
+
+
+@kernel
+def remember(experience: Experience, desk: Desk) -> bool:
+    """Count the round. Returns whether the next one could run out of edges."""
+    everyone = len(desk.actions)
+    for player in range(everyone):
+        if is_active(desk, player):
+            pair, following = pair_of(desk, player), desk.next_observations[player]
+            edge = NO_EDGE if following == desk.idle else _edge(experience, pair, following)
+            for row in (player, everyone):
+                experience.visits[row, pair] += 1.0
+                experience.earned[row, pair] += desk.rewards[player]
+                if edge != NO_EDGE:
+                    experience.crossings[row, edge] += 1.0
+    return experience.n_edges[0] + min(everyone, len(experience.first_edge) * desk.idle) > len(experience.successors)
+
+
+@kernel
+def _edge(experience: Experience, pair: int, following: int) -> int:
+    edge = experience.first_edge[pair]
+    while edge != NO_EDGE and experience.successors[edge] != following:
+        edge = experience.next_edge[edge]
+    if edge == NO_EDGE:
+        edge = experience.n_edges[0]
+        experience.n_edges[0] += 1
+        experience.successors[edge], experience.next_edge[edge] = following, experience.first_edge[pair]
+        experience.first_edge[pair] = edge
+    return edge
+
+
+@kernel
+def beats(value: float, visits: float, best: float, best_visits: float) -> bool:
+    """Ties go to the less-tried action."""
+    return (value > best) | ((value == best) & (visits < best_visits))
+
+
+class MDPLearner(Learner):
+    """States are numbered through the layers, as the environment shows them."""
+
+    def __init__(self, n_players: int, layer_sizes: Sequence[int], n_actions: int) -> None:
+        sizes = [checks.whole("Each of layer_sizes", size) for size in layer_sizes]
+        self.horizon, self.n_states = checks.whole("The number of layers", len(sizes)), sum(sizes)
+        super().__init__(n_players, n_actions, self.n_states, UNIT_RANGE)
+        self.layer_sizes, self.n_pairs = tuple(sizes), self.n_states * self.n_actions
+
+    @property
+    def policy(self) -> Ints:
+        """Each player's action in each state, for the episode that it is playing."""
+        return self.state.experience.policy.copy()
+
+    def new_experience(self) -> Experience:
+        room = self.n_pairs + min(self.n_players, self.n_pairs * self.n_states)
+        return Experience(
+            layer_starts=np.cumsum([0, *self.layer_sizes], dtype=np.int64),
+            visits=np.zeros((self.n_players + 1, self.n_pairs)),
+            earned=np.zeros((self.n_players + 1, self.n_pairs)),
+            first_edge=np.full(self.n_pairs, NO_EDGE, np.int64),
+            next_edge=np.zeros(room, np.int64),
+            successors=np.zeros(room, np.int64),
+            crossings=np.zeros((self.n_players + 1, room)),
+            n_edges=np.zeros(1, np.int64),
+            policy=np.zeros((self.n_players, self.n_states), np.int64),
+        )
+
+    def grow(self) -> None:
+        old = self.state.experience
+        arrays = {name: getattr(old, name) for name in ("next_edge", "successors", "crossings")}
+        doubled = {name: np.concatenate([array, np.zeros_like(array)], axis=-1) for name, array in arrays.items()}
+        self.state = self.state._replace(experience=old._replace(**doubled))
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        while len(self.state.experience.successors) < len(arrays.get("experience.successors", ())):
+            self.grow()
+        super().restore(arrays)

@@ -1,0 +1,142 @@
+"""Posterior sampling (Osband, Russo and Van Roy, 2013): alone, and with a prior learned from the others."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mtagents.learner import new_stream
+from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, follow_plans, remember
+from mtagents.mdp.kinship import REWARDS, TRANSITIONS, Kinship, lent_share, new_kinship, refit
+from mtagents.protocol import Desk, is_active
+from mtagents.similarity import DISPERSIONS, Similarity
+from mtkernel import checks
+from mtkernel.arrays import Floats, Streams
+from mtkernel.jit import kernel
+from mtkernel.random import below, beta, gamma, uniform
+
+_REFIT_GROWTH = 1.2
+
+
+class PSRLState(NamedTuple):
+    experience: Experience
+    kinship: Kinship
+    values: Floats  # (state,) scratch
+    stream: Streams
+    sharpness: float
+    unseen: float  # the prior's pseudo-count for successors not seen yet
+    doubt: float
+    hearsay: float
+    shares: bool
+
+    def act(self, desk: Desk) -> None:
+        follow_plans(self, desk)
+
+    def update(self, desk: Desk) -> bool:
+        needs_room, progress = remember(self.experience, desk), self.kinship.visits_to_refit
+        for player in range(len(desk.actions)):
+            progress[0] += is_active(desk, player)
+        if self.shares and progress[0] >= progress[1]:
+            progress[1] = _REFIT_GROWTH * progress[0]
+            refit(self.kinship, self.experience)
+        return needs_room
+
+    def plan(self, player: int, n_actions: int) -> None:
+        starts = self.experience.layer_starts
+        for layer in range(len(starts) - 2, -1, -1):
+            for state in range(starts[layer], starts[layer + 1]):
+                best, highest = 0, -1.0
+                for action in range(n_actions):
+                    value = _sample_value(self, player, state * n_actions + action, layer)
+                    if value > highest:
+                        best, highest = action, value
+                self.experience.policy[player, state], self.values[state] = best, highest
+
+
+@kernel
+def _sample_value(state: PSRLState, player: int, pair: int, layer: int) -> float:
+    experience, everyone, stream = state.experience, len(state.experience.policy), state.stream
+    own, earned = experience.visits[player, pair], experience.earned[player, pair]
+    others, on_rewards, on_transitions = experience.visits[everyone, pair] - own, 0.0, 0.0
+    sharpness = state.sharpness
+    if state.shares:
+        on_rewards = lent_share(others, state.kinship.dispersions[REWARDS, player])
+        on_transitions = lent_share(others, state.kinship.dispersions[TRANSITIONS, player])
+        if uniform(stream, 0) < state.doubt:
+            most, sharpness = state.hearsay / max(others, 1.0), 1.0
+            on_rewards, on_transitions = min(on_rewards, most), min(on_transitions, most)
+    earned += on_rewards * (experience.earned[everyone, pair] - earned)
+    missed = own + on_rewards * others - earned
+    reward = beta(stream, 0, 1.0 + sharpness * earned, 1.0 + sharpness * missed)
+    starts = experience.layer_starts
+    if layer + 2 == len(starts):
+        return reward
+    # One random state stands in for all the successors not seen yet, so cost follows the edges.
+    total = gamma(stream, 0, state.unseen) + 1e-300
+    future = total * state.values[starts[layer + 1] + below(stream, 0, starts[layer + 2] - starts[layer + 1])]
+    edge = experience.first_edge[pair]
+    while edge != NO_EDGE:
+        count = experience.crossings[player, edge]
+        count += on_transitions * (experience.crossings[everyone, edge] - count)
+        if count > 0.0:
+            mass = gamma(stream, 0, sharpness * count)
+            total, future = total + mass, future + mass * state.values[experience.successors[edge]]
+        edge = experience.next_edge[edge]
+    return reward + future / total
+
+
+class PSRL(MDPLearner):
+    def _start(self, sharpness: float, unseen: float, seed: int | None, *sharing: float) -> None:
+        self.state = PSRLState(
+            self.new_experience(),
+            new_kinship(self.n_players),
+            np.zeros(self.n_states),
+            new_stream(seed),
+            checks.positive("sharpness", sharpness),
+            checks.positive("unseen", unseen),
+            *(sharing or (0.0, 0.0)),
+            shares=bool(sharing),
+        )
+
+
+class IndPSRL(PSRL):
+    """Beta rewards and Dirichlet transitions. Each observation counts `sharpness` times; 1 is the textbook."""
+
+    def __init__(
+        self,
+        n_players: int,
+        layer_sizes: Sequence[int],
+        n_actions: int,
+        *,
+        sharpness: float = 2.25,
+        unseen: float = 1.0,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(n_players, layer_sizes, n_actions)
+        self._start(sharpness, unseen, seed)
+
+
+class HierPSRL(PSRL):
+    """Needs neither ε nor the number of episodes. The method and its settings are described in docs/agents.md."""
+
+    def __init__(
+        self,
+        n_players: int,
+        layer_sizes: Sequence[int],
+        n_actions: int,
+        *,
+        sharpness: float = 2.0,
+        unseen: float = 1.0,
+        doubt: float = 0.002,
+        hearsay: float = 4.0,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(n_players, layer_sizes, n_actions)
+        self._start(sharpness, unseen, seed, checks.real("doubt", doubt, 0.0, 1.0), checks.real("hearsay", hearsay))
+
+    def similarity(self) -> Similarity:
+        """The spread between the players' rewards by state and action, and each player's trust in the others."""
+        experience, dispersions = self.state.experience, self.state.kinship.dispersions[REWARDS]
+        mean = (experience.earned[-1] + 1) / (experience.visits[-1] + 2)
+        spread = np.sqrt(dispersions.mean() * mean * (1 - mean)).reshape(self.n_states, self.n_actions)
+        return Similarity(spread, 1 - dispersions / DISPERSIONS[0])

@@ -1,0 +1,196 @@
+"""The ground truth of a multi-player layered MDP (Wang, 2024, section 4.2)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from mtenvs.core.problem import Frozen, declared_epsilon
+from mtenvs.mdp.values import Model, back_up
+from mtkernel import checks
+from mtkernel.arrays import Flags, Floats, Ints
+from mtkernel.jit import HoldsKernels, bind
+
+TOLERANCE = 1e-5
+MAX_HORIZON = 10_000
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class MDPInstance(Frozen, HoldsKernels):
+    """States are numbered through all layers, so every table below has one `state` axis.
+
+    Build one with `from_arrays` or `from_layers`.
+    """
+
+    n_players: int
+    n_actions: int
+    layer_sizes: tuple[int, ...]
+    rewards: Floats = field(repr=False)  # (player, state, action)
+    transitions: sparse.csr_array = field(repr=False)  # a row a (player, state, action); a last column for the end
+    start: Floats = field(repr=False)  # over the first layer
+    q_values: Floats = field(repr=False)
+    values: Floats = field(repr=False)
+    gaps: Floats = field(repr=False)
+    bound: float | None = field(repr=False)
+
+    def __init__(
+        self, layer_sizes: Sequence[int], rewards: Floats, transitions: Any, start: Floats, bound: float | None
+    ) -> None:
+        """Takes parts that are already checked. `bound` is an ε that holds by construction."""
+        sizes = {"n_players": rewards.shape[0], "n_actions": rewards.shape[2], "layer_sizes": tuple(layer_sizes)}
+        self._set(**sizes, rewards=rewards, transitions=transitions, start=start, bound=bound)
+        q_values, values = self._values(np.zeros((0, 0, 0)))
+        gaps = values[:, :, None] - q_values
+        gaps[gaps < 1e-13 * self.horizon] = 0.0  # equal values can differ by rounding
+        self._set(q_values=q_values, values=values, gaps=gaps)
+
+    @classmethod
+    def from_arrays(cls, rewards: Any, transitions: Any, start: Any = None, epsilon: float | None = None) -> Self:
+        """From rewards (M, H, S, A) and transitions (M, H − 1, S, A, S)."""
+        rewards = checks.numbers("rewards", rewards)
+        if rewards.ndim != 4:
+            raise ValueError(f"rewards must have shape (players, horizon, states, actions), not {rewards.shape}.")
+        n_players, horizon, n_states, n_actions = rewards.shape
+        expected = (n_players, horizon - 1, n_states, n_actions, n_states)
+        if horizon == 1 and (transitions is None or not np.size(transitions)):
+            transitions = np.zeros(expected)
+        if np.shape(transitions) != expected:
+            raise ValueError(f"transitions must have shape {expected}, not {np.shape(transitions)}.")
+        return cls.from_layers(rewards.swapaxes(0, 1), np.swapaxes(transitions, 0, 1), start, epsilon)
+
+    @classmethod
+    def from_layers(cls, rewards: Any, transitions: Any, start: Any = None, epsilon: float | None = None) -> Self:
+        """From H reward arrays (M, Sₕ, A) and H − 1 transition arrays (M, Sₕ, A, Sₕ₊₁)."""
+        layers = [checks.numbers("rewards", layer) for layer in rewards]
+        if not layers or any(layer.ndim != 3 or layer.shape[::2] != layers[0].shape[::2] for layer in layers):
+            raise ValueError("Each layer's rewards must have shape (players, states, actions), alike but for states.")
+        if len(transitions) != len(layers) - 1:
+            raise ValueError(f"{len(layers)} layers need {len(layers) - 1} transition arrays, not {len(transitions)}.")
+        sizes = [checks.whole("A layer's size", layer.shape[1]) for layer in layers]
+        n_players, _, _, n_actions = checked_sizes(
+            len(layers[0]), len(sizes), max(sizes), layers[0].shape[2], sum(sizes)
+        )
+        for depth, layer in enumerate(layers):
+            checks.unit_interval(f"In layer {depth}, rewards", layer)
+        blocks = [
+            _sparse_layer(depth, layer, (n_players, sizes[depth], n_actions, sizes[depth + 1]))
+            for depth, layer in enumerate(transitions)
+        ]
+        first = np.full(sizes[0], 1 / sizes[0]) if start is None else checks.numbers("start", start)
+        if first.shape != (sizes[0],):
+            raise ValueError(f"start must have a probability for each of the first layer's {sizes[0]} states.")
+        first = first / _checked_sums("start", first[None])[0]
+        instance = cls(
+            sizes, np.concatenate(layers, axis=1), join_layers(blocks, sizes, n_players, n_actions), first, None
+        )
+        if epsilon is not None:
+            instance._set(bound=declared_epsilon(epsilon, instance.true_epsilon, np.inf))
+        return instance
+
+    @property
+    def horizon(self) -> int:
+        return len(self.layer_sizes)
+
+    @property
+    def epsilon(self) -> float:
+        """The bound that learners are told."""
+        return self.true_epsilon if self.bound is None else self.bound
+
+    @cached_property
+    def true_epsilon(self) -> float:
+        """The largest difference between two players: in a reward, or H times the L1 distance of a transition."""
+        rows, distance = self.rewards[0].size, 0.0
+        for shift in range(rows, self.n_players * rows, rows):
+            distance = max(distance, abs(self.transitions[shift:] - self.transitions[:-shift]).sum(axis=1).max())
+        return float(max(np.ptp(self.rewards, axis=0).max(), self.horizon * distance))
+
+    @property
+    def optimal_policy(self) -> Ints:
+        return self.gaps.argmin(axis=2)
+
+    def subpar_pairs(self, threshold: float | None = None) -> Flags:
+        """By state and action: whether some player's gap reaches the threshold, by default 96Hε."""
+        threshold = 96 * self.horizon * self.epsilon if threshold is None else checks.real("threshold", threshold)
+        largest = self.gaps.max(axis=0)
+        return (largest >= threshold) & (largest > 0)
+
+    def policy_regret(self, policy: Any) -> float:
+        """One episode's exact collective regret, for actions (M, S) or their probabilities (M, S, A)."""
+        chosen = np.asarray(policy)
+        if chosen.shape == self.values.shape:
+            chosen = chosen[:, :, None] == np.arange(self.n_actions)
+        if chosen.shape != self.rewards.shape or not (abs(chosen.sum(axis=2) - 1) < TOLERANCE).all():
+            raise ValueError(f"A policy is {self.values.shape} actions or {self.rewards.shape} probabilities.")
+        shortfall = self.values - self._values(np.array(chosen, np.float64, order="C"))[1]
+        return max(float((shortfall[:, : len(self.start)] @ self.start).sum()), 0.0)
+
+    def describe(self, threshold: float | None = None) -> dict[str, str]:
+        gaps, subpar = self.gaps[self.gaps > 0], self.subpar_pairs(threshold)
+        return {
+            "size": f"{self.n_players} players, {self.horizon} layers, {len(subpar)} states, {self.n_actions} actions",
+            "ε": f"{self.epsilon:.4g} (true ε {self.true_epsilon:.4g})",
+            "gaps": f"{gaps.min():.4g} to {gaps.max():.4g}" if gaps.size else "none",
+            "subpar pairs": f"{subpar.sum()} of {subpar.size}",
+        }
+
+    def heat_map(self) -> tuple[str, Floats, Sequence[str], Sequence[str]]:
+        players, states = ([str(place) for place in range(count)] for count in self.values.shape)
+        return "optimal values by state", self.values, players, states
+
+    @cached_property
+    def model(self) -> Model:
+        rows = self.transitions
+        return Model(self.rewards.copy(), rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data.copy())
+
+    @cached_property
+    def _back_up(self) -> Callable[[Floats, Floats, Floats], None]:
+        return bind(back_up, self.model, then=(np.zeros((0, 0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0))))
+
+    def _values(self, policy: Floats) -> tuple[Floats, Floats]:
+        q_values, values = np.empty(self.rewards.shape), np.zeros((self.n_players, self.rewards.shape[1] + 1))
+        self._back_up(policy, q_values, values)
+        return q_values, values[:, :-1]
+
+
+def checked_sizes(
+    n_players: int, horizon: int, n_states: int, n_actions: int, all_states: int | None = None
+) -> tuple[int, int, int, int]:
+    n_players = checks.whole("n_players", n_players, 1, checks.MAX_PLAYERS)
+    horizon, n_states = checks.whole("horizon", horizon, 1, MAX_HORIZON), checks.whole("n_states", n_states)
+    n_actions = checks.whole("n_actions", n_actions, 1, checks.MAX_ACTIONS)
+    checks.within_limit("players × states × actions", n_players * (all_states or horizon * n_states) * n_actions)
+    return n_players, horizon, n_states, n_actions
+
+
+def join_layers(blocks: list[Any], sizes: Sequence[int], n_players: int, n_actions: int) -> sparse.csr_array:
+    """One matrix from a sparse block a layer, with a row a (player, state, action) and a column a next state."""
+    ending = sparse.csr_array(np.ones((n_players * sizes[-1] * n_actions, 1)))
+    by_layer = sparse.block_diag([*blocks, ending], format="csr")
+    by_layer = sparse.csr_array(
+        (by_layer.data, by_layer.indices + sizes[0], by_layer.indptr), (by_layer.shape[0], sum(sizes) + 1)
+    )
+    rows = np.split(np.arange(by_layer.shape[0]), np.cumsum(sizes[:-1], dtype=int) * n_players * n_actions)
+    return by_layer[np.hstack([layer.reshape(n_players, -1) for layer in rows]).ravel()]
+
+
+def _sparse_layer(depth: int, layer: Any, shape: tuple[int, ...]) -> sparse.csr_array:
+    chances = checks.numbers("transitions", layer)
+    if chances.shape != shape:
+        raise ValueError(f"The transitions of layer {depth} must have shape {shape}, not {chances.shape}.")
+    sums = _checked_sums(f"In layer {depth}, transitions", chances)
+    return sparse.csr_array((chances / sums[..., None]).reshape(-1, shape[-1]))
+
+
+def _checked_sums(name: str, chances: Floats) -> Floats:
+    sums = chances.sum(axis=-1)
+    wrong = ~(abs(sums - 1) <= TOLERANCE) | (chances.min(axis=-1) < 0)
+    if wrong.any():
+        row = tuple(np.argwhere(wrong)[0].tolist())
+        raise ValueError(
+            f"{name}{list(row) if len(row) > 1 else ''} must be probabilities that sum to 1, but the sum is "
+            f"{sums[row]:.6g} and the least is {chances[row].min():.6g}. Normalise the last axis."
+        )
+    return sums

@@ -1,0 +1,34 @@
+"""The oracle of a regional bandit, whose best arm may change from round to round."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtagents.protocol import Desk
+from mtagents.regional.window import SoloLearner
+from mtkernel import checks
+from mtkernel.arrays import Ints
+
+
+class CycleState(NamedTuple):
+    best_arms: Ints
+    rounds: Ints  # (1,)
+    horizon: int
+
+    def act(self, desk: Desk) -> None:
+        desk.actions[0] = self.best_arms[self.rounds[0] % len(self.best_arms)]
+
+    def update(self, desk: Desk) -> bool:
+        self.rounds[0] = (self.rounds[0] + 1) % self.horizon
+        return False
+
+
+class RegionalOracle(SoloLearner):
+    """Not a learner: repeats `best_arms`, one a round, from the start of each episode."""
+
+    def __init__(self, best_arms: Any, n_arms: int, horizon: int) -> None:
+        super().__init__(n_arms)
+        arms = np.array(best_arms, np.int64).ravel()
+        if not (len(arms) and ((arms >= 0) & (arms < n_arms)).all()):
+            raise ValueError(f"best_arms must list arms from 0 to {n_arms - 1}.")
+        self.state = CycleState(arms, np.zeros(1, np.int64), checks.whole("horizon", horizon))

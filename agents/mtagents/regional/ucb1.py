@@ -1,0 +1,56 @@
+"""UCB1 (Auer, Cesa-Bianchi and Fischer, 2002) and SW-UCB (Garivier and Moulines, 2011), blind to groups."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mtagents.protocol import Desk
+from mtagents.regional.window import NO_ARM, SoloLearner, Window, log_time, new_window, push, window_length
+from mtkernel import checks
+from mtkernel.arrays import Floats
+
+
+class UCB1State(NamedTuple):
+    window: Window
+    means: Floats  # infinite for an arm without pulls
+    widths: Floats
+    scale: float
+
+    def act(self, desk: Desk) -> None:
+        level, best, highest = math.sqrt(2.0 * log_time(self.window)), 0, -math.inf
+        for arm in range(len(self.means)):
+            bound = self.means[arm] + level * self.widths[arm]
+            if bound > highest:
+                best, highest = arm, bound
+        desk.actions[0] = best
+
+    def update(self, desk: Desk) -> bool:
+        for arm in (push(self.window, desk.actions[0], desk.rewards[0]), desk.actions[0]):
+            if arm != NO_ARM:
+                pulls = self.window.pulls[arm]
+                self.means[arm] = self.window.earned[arm] / pulls if pulls > 0.0 else math.inf
+                self.widths[arm] = self.scale / math.sqrt(max(pulls, 1.0))
+        return False
+
+
+class UCB1(SoloLearner):
+    """mean + scale × 2σ √(2 ln t / n), for noise σ. Bernoulli rewards have σ = ½, so scale 1 is the textbook."""
+
+    def __init__(self, n_arms: int, *, noise: float = 0.5, scale: float = 1.0) -> None:
+        super().__init__(n_arms)
+        self._start(0, noise, scale)
+
+    def _start(self, length: int, noise: float, scale: float) -> None:
+        width, n_arms = 2 * checks.real("noise", noise) * checks.real("scale", scale), self.n_actions
+        self.state = UCB1State(new_window(n_arms, length), np.full(n_arms, np.inf), np.zeros(n_arms), width)
+
+
+class SlidingUCB(UCB1):
+    """UCB1 over the last `window` rounds."""
+
+    def __init__(
+        self, n_arms: int, *, noise: float = 0.5, scale: float = 0.2, window: int | None = None, tau: int | None = None
+    ) -> None:
+        SoloLearner.__init__(self, n_arms)
+        self._start(window_length(window, tau, 2.5), noise, scale)

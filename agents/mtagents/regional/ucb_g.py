@@ -1,0 +1,124 @@
+"""UCB-g and SW-UCB-g (Wang, Zhou and Shen, 2018): optimism over groups, greed within one."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtagents.learner import new_stream
+from mtagents.protocol import Desk
+from mtagents.regional.window import NO_ARM, SoloLearner, Window, log_time, new_window, push, window_length
+from mtkernel import checks
+from mtkernel.arrays import Floats, Ints, Streams
+from mtkernel.jit import kernel
+from mtkernel.random import below
+from mtkernel.scans import first_largest, invert, read_off
+
+
+class UCBgState(NamedTuple):
+    window: Window
+    curves: Floats  # (arm, grid)
+    groups: Ints  # (arm,)
+    starts: Ints  # (group + 1,) each group's first arm
+    best_arms: Ints  # (group,) at the estimated θ
+    best_means: Floats  # infinite for a group without pulls
+    widths: Floats
+    stream: Streams
+    scale: float
+    exponent: float
+
+    def act(self, desk: Desk) -> None:
+        level, best, highest = log_time(self.window) ** self.exponent, 0, -math.inf
+        for group in range(len(self.widths)):
+            bound = self.best_means[group] + level * self.widths[group]
+            if bound > highest:
+                best, highest = group, bound
+        desk.actions[0] = self.best_arms[best]
+        if highest == math.inf:
+            desk.actions[0] = self.starts[best] + below(self.stream, 0, self.starts[best + 1] - self.starts[best])
+
+    def update(self, desk: Desk) -> bool:
+        dropped, group = push(self.window, desk.actions[0], desk.rewards[0]), self.groups[desk.actions[0]]
+        _estimate(self, group)
+        if dropped != NO_ARM and self.groups[dropped] != group:
+            _estimate(self, self.groups[dropped])
+        return False
+
+
+@kernel
+def _estimate(state: UCBgState, group: int) -> None:
+    start, stop, window = state.starts[group], state.starts[group + 1], state.window
+    most_played = start + first_largest(window.pulls[start:stop])
+    if window.pulls[most_played] == 0.0:
+        state.best_means[group] = math.inf
+        return
+    theta = invert(state.curves[most_played], window.earned[most_played] / window.pulls[most_played])
+    pulls, highest = 0.0, -math.inf
+    for arm in range(start, stop):
+        pulls += window.pulls[arm]
+        mean = read_off(state.curves[arm], theta)
+        if mean > highest:
+            state.best_arms[group], highest = arm, mean
+    alpha = stop - start + 1.0
+    state.best_means[group], state.widths[group] = highest, state.scale * (alpha / pulls) ** state.exponent
+
+
+class UCBg(SoloLearner):
+    """Plays the group with the largest best mean at θ̂ + scale × 2σ (α ln t / N)^exponent.
+
+    `curves` holds each arm's mean on an even grid of θ, and `groups` each arm's group, in rising order.
+    α is the group's size plus 1. The printed rule has scale × 2σ = D₂ / D₁^(γ₂/γ₁) and exponent γ₂ / 2γ₁.
+    """
+
+    def __init__(
+        self,
+        curves: Any,
+        groups: Any,
+        *,
+        noise: float = 0.5,
+        scale: float = 0.3,
+        exponent: float = 0.5,
+        seed: int | None = None,
+    ) -> None:
+        self._start(curves, groups, 0, noise, scale, exponent, seed)
+
+    def _start(
+        self, curves: Any, groups: Any, length: int, noise: float, scale: float, exponent: float, seed: int | None
+    ) -> None:
+        curves, groups = np.array(curves, np.float64, order="C"), np.array(groups, np.int64)
+        if curves.ndim != 2 or curves.shape[1] < 2 or groups.shape != curves.shape[:1]:
+            raise ValueError("curves must have shape (arms, grid points), and groups one entry an arm.")
+        super().__init__(len(groups))
+        if groups[0] != 0 or not np.isin(np.diff(groups), (0, 1)).all():
+            raise ValueError("groups must number the arms' groups 0, 1, 2, ... in order.")
+        n_groups = groups[-1] + 1
+        self.state = UCBgState(
+            window=new_window(self.n_actions, length),
+            curves=curves,
+            groups=groups,
+            starts=np.searchsorted(groups, np.arange(n_groups + 1)).astype(np.int64),
+            best_arms=np.zeros(n_groups, np.int64),
+            best_means=np.full(n_groups, np.inf),
+            widths=np.zeros(n_groups),
+            stream=new_stream(seed),
+            scale=2 * checks.real("noise", noise) * checks.real("scale", scale),
+            exponent=checks.positive("exponent", exponent),
+        )
+
+
+class SlidingUCBg(UCBg):
+    """UCB-g over the last `window` rounds, in a time per round that does not depend on the window."""
+
+    def __init__(
+        self,
+        curves: Any,
+        groups: Any,
+        *,
+        noise: float = 0.5,
+        scale: float = 0.12,
+        exponent: float = 0.5,
+        window: int | None = None,
+        tau: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._start(curves, groups, window_length(window, tau, 1.7), noise, scale, exponent, seed)

@@ -1,0 +1,65 @@
+"""Pulls and rewards over the latest rounds, or over all of them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mtagents.learner import BanditLearner
+from mtagents.views import ANY_REWARD
+from mtkernel import checks
+from mtkernel.arrays import Floats, Ints
+from mtkernel.jit import kernel
+
+NO_ARM = -1
+
+
+class Window(NamedTuple):
+    pulls: Floats  # (arm,)
+    earned: Floats
+    arms: Ints  # a ring over the window; empty if nothing is forgotten
+    rewards: Floats
+    rounds: Ints  # (1,)
+
+
+def new_window(n_arms: int, length: int) -> Window:
+    ring = np.full(length, NO_ARM, np.int64)
+    return Window(np.zeros(n_arms), np.zeros(n_arms), ring, np.zeros(length), np.zeros(1, np.int64))
+
+
+def window_length(window: int | None, tau: int | None, factor: float) -> int:
+    """The given length, or one that grows as τ^(2/3), the rate that suits Lipschitz means."""
+    default = math.ceil(factor * checks.positive("tau", tau or 1000) ** (2 / 3))
+    return checks.whole("window", default if window is None else window, 1, checks.MAX_CELLS)
+
+
+@kernel
+def push(window: Window, arm: int, reward: float) -> int:
+    """Add a pull. Returns the arm of the pull that left the window, if any."""
+    dropped = NO_ARM
+    if len(window.arms):
+        slot = window.rounds[0] % len(window.arms)
+        dropped = window.arms[slot]
+        if dropped != NO_ARM:
+            window.pulls[dropped] -= 1.0
+            window.earned[dropped] -= window.rewards[slot]
+        window.arms[slot], window.rewards[slot] = arm, reward
+    window.pulls[arm] += 1.0
+    window.earned[arm] += reward
+    window.rounds[0] += 1
+    return dropped
+
+
+@kernel
+def log_time(window: Window) -> float:
+    """ln min(t, w) for the coming round t."""
+    return math.log(min(window.rounds[0] + 1, len(window.arms)) if len(window.arms) else window.rounds[0] + 1)
+
+
+class SoloLearner(BanditLearner):
+    """One player, on a turns view, with rewards of any size."""
+
+    turns = True
+
+    def __init__(self, n_arms: int) -> None:
+        super().__init__(1, n_arms, ANY_REWARD)

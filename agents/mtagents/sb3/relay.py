@@ -1,0 +1,66 @@
+"""Runs Stable-Baselines3's own training loop as a coroutine, one step for each `act`."""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from greenlet import getcurrent, greenlet
+from stable_baselines3.common.logger import Logger
+
+from mtagents.sb3.vec_env import Lanes
+
+
+class Relay(Lanes):
+    """An environment whose `step` hands the actions to the caller and waits for what came of them."""
+
+    def reset(self) -> Any:
+        return self.observations
+
+    def step_wait(self) -> Any:
+        self.observations, rewards, ended = getcurrent().parent.switch(self.actions)
+        return self.observations, rewards, ended, [{} for _ in range(self.num_envs)]
+
+
+class Training:
+    """Stable-Baselines3 draws from the global generators, so it gets its own ones while it runs."""
+
+    def __init__(self, relay: Relay, build: Callable[[Relay], Any], steps: int) -> None:
+        self.relay = relay
+        self.generators = np.random.MT19937(0), torch.get_rng_state()
+        python_state = random.getstate()
+        try:
+            self.model = model = self._apart(build, relay)
+        finally:
+            random.setstate(python_state)
+        model.set_logger(Logger(None, []))  # the default logger leaves a folder behind for every run
+
+        # The coroutine must not refer to self: a suspended greenlet in a cycle is never collected.
+        def learn() -> None:
+            while True:
+                model.learn(steps, reset_num_timesteps=False)
+
+        self.coroutine = greenlet(learn)
+
+    def step(self, observations: np.ndarray, rewards: np.ndarray, ended: np.ndarray) -> np.ndarray:
+        """Report the outcome of the last actions and what is seen now. Returns the next actions."""
+        if self.coroutine.dead:
+            raise RuntimeError("Training stopped at an earlier error. Build a new agent.")
+        self.coroutine.parent = getcurrent()
+        if self.coroutine:
+            return self._apart(self.coroutine.switch, (observations, rewards, ended))
+        self.relay.observations = observations
+        return self._apart(self.coroutine.switch)
+
+    def _apart(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._swap_generators()
+        try:
+            return function(*arguments)
+        finally:
+            self._swap_generators()
+
+    def _swap_generators(self) -> None:
+        ours, self.generators = self.generators, (np.random.get_bit_generator(), torch.get_rng_state())
+        np.random.set_bit_generator(ours[0])
+        torch.set_rng_state(ours[1])

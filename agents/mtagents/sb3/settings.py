@@ -1,0 +1,24 @@
+"""Our defaults for Stable-Baselines3. Its own suit long control tasks, not small tabular ones."""
+
+from typing import Any
+
+from stable_baselines3 import A2C, DQN, PPO
+
+
+def default_settings(algorithm: type, lanes: int, steps: int, episodic: bool) -> dict[str, Any]:
+    """For `lanes` players that share a policy and take `steps` steps in all."""
+    # A bandit's rounds do not affect one another, and an MDP's regret is undiscounted.
+    settings: dict[str, Any] = {"gamma": 1.0 if episodic else 0.0, "device": "cpu"}
+    if issubclass(algorithm, PPO):
+        rounds = max(2, min(256, max(steps // 40, 32)) // lanes)
+        settings |= {"n_steps": rounds, "batch_size": rounds * lanes, "n_epochs": 6, "learning_rate": 5e-3}
+        settings |= {"gae_lambda": 0.8, "ent_coef": 0.01}
+    elif issubclass(algorithm, A2C):
+        settings |= {"n_steps": max(2, 16 // lanes), "learning_rate": 3e-3, "gae_lambda": 0.8, "ent_coef": 0.01}
+    elif issubclass(algorithm, DQN):
+        settings |= {"learning_rate": 2e-3, "batch_size": 128, "buffer_size": min(max(steps, lanes), 200_000)}
+        settings |= {"learning_starts": min(100, steps // 20), "train_freq": max(1, 8 // lanes)}
+        settings |= {"target_update_interval": 200, "exploration_fraction": 0.15, "exploration_final_eps": 0.02}
+    else:
+        return settings
+    return settings | {"policy_kwargs": {"net_arch": [64]}}

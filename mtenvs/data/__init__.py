@@ -1,0 +1,6 @@
+"""Bandit instances from the user's own tables, in CSV or Parquet."""
+
+from mtenvs.data.log import read_log
+from mtenvs.data.means import read_means
+
+__all__ = ["read_log", "read_means"]

@@ -1,0 +1,92 @@
+"""Reads a file or data frame as a grid of text cells, and cells as labels or numbers."""
+
+import glob
+import os
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from mtkernel import checks
+from mtkernel.arrays import Floats
+
+Source = str | os.PathLike[str] | pd.DataFrame
+
+MAX_BYTES = 2**30
+
+
+def read_cells(source: Source) -> tuple[str, pd.DataFrame]:
+    """The source's name, and its rows (the header too) as trimmed text, without empty rows and columns."""
+    if isinstance(source, pd.DataFrame):
+        name, cells = "The table", _with_header(source)
+    else:
+        name, cells = str(source), _read_file(Path(source))
+    cells = cells.astype("string").fillna("").apply(lambda column: column.str.strip())
+    filled = cells.ne("").to_numpy(bool)
+    if not filled.any():
+        raise ValueError(f"{name} is empty. It needs a header and at least one row.")
+    return name, cells.loc[filled.any(axis=1), filled.any(axis=0)]
+
+
+def _read_file(path: Path) -> pd.DataFrame:
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}. Check the path.")
+    checks.within_limit(f"The size of {path} in bytes", path.stat().st_size, MAX_BYTES)
+    literal = glob.escape(str(path.resolve()))
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            with path.open("rb") as file:
+                return _with_header(pd.read_parquet(file))
+        with duckdb.connect() as database:
+            options = {"header": False, "all_varchar": True, "null_padding": True, "hive_partitioning": False}
+            return database.read_csv(literal, **options).df()
+    except (duckdb.Error, ValueError) as error:
+        cause = " ".join(str(error).splitlines()[:3])
+        raise ValueError(f"{path} cannot be read: {cause} Save it as CSV in UTF-8, or as .parquet.") from None
+
+
+def _with_header(frame: pd.DataFrame) -> pd.DataFrame:
+    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        frame = frame.reset_index()
+    body = frame.set_axis(range(frame.shape[1]), axis=1)
+    body = body.astype({column: "int64" for column in body if body[column].dtype == bool})
+    return pd.concat([pd.DataFrame([frame.columns.map(str)]), body.astype("string")], ignore_index=True)
+
+
+def fold(name: str) -> str:
+    """A column name without the differences that people do not mean."""
+    return "".join(name.replace("_", " ").casefold().split())
+
+
+def to_numbers(texts: pd.Series) -> Floats:
+    """NaN where a cell is no number. A comma is taken as the decimal mark."""
+    plain = texts.str.replace(",", ".").str.replace("−", "-")
+    return plain.where(pd.to_numeric(plain, errors="coerce").notna(), "nan").to_numpy(object).astype(float)
+
+
+def read_rewards(name: str, rows: pd.DataFrame, column: int, title: str, reward_range: tuple[float, float]) -> Floats:
+    """A column's numbers, mapped from the stated range onto [0, 1]."""
+    low, high = reward_range
+    texts = rows.iloc[:, column]
+    values = to_numbers(texts)
+    with_comma = texts[texts.str.contains(",")]
+    if max(-low, high) >= 1000 and len(with_comma) and with_comma.str.fullmatch(r"[-−+]?[1-9]\d{0,2},\d{3}").all():
+        raise ValueError(
+            f"{name}: in column {title!r}, {with_comma.iloc[0]!r} may hold a decimal comma or a thousands "
+            "separator. Write the numbers with a decimal point and no separator."
+        )
+    if (wrong := ~((values >= low) & (values <= high))).any():
+        place = int(wrong.argmax())
+        row = f"{name}: in the row {', '.join(rows.iloc[place])[:80]!r}, column {title!r} has {texts.iloc[place]!r}"
+        if np.isnan(values[place]):
+            raise ValueError(f"{row}, which is not a number. Correct or remove the row.")
+        raise ValueError(f"{row}, outside [{low:g}, {high:g}]. State the true reward range (reward_range).")
+    return (values - low) / (high - low)
+
+
+def checked_range(reward_range: tuple[float, float]) -> tuple[float, float]:
+    ends = checks.numbers("reward_range", reward_range)
+    if ends.shape != (2,) or not (np.isfinite(ends).all() and ends[0] < ends[1]):
+        raise ValueError(f"reward_range must be the lowest and the highest possible reward, not {reward_range!r}.")
+    return float(ends[0]), float(ends[1])

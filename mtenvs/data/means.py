@@ -1,0 +1,68 @@
+"""A table of mean rewards, a row a player and a column an arm."""
+
+import numpy as np
+import pandas as pd
+
+from mtenvs.bandit.instance import BanditInstance, checked_sizes
+from mtenvs.data.cells import Source, checked_range, fold, read_cells, read_rewards, to_numbers
+from mtkernel import checks
+
+_LABEL_TITLES = ("", "player", "players", "playerid", "task", "user", "id", "index", "name", "label")
+
+
+def read_means(
+    source: Source, player: str | None = None, reward_range: tuple[float, float] = (0.0, 1.0)
+) -> BanditInstance:
+    """The header names the arms. Column `player` names the players; by default the first, if it holds labels."""
+    name, cells = read_cells(source)
+    header, rows = _split_header(name, cells)
+    label_column = _label_column(name, header, rows, player)
+    columns = [column for column in range(len(header)) if column != label_column]
+    checked_sizes(len(rows), len(columns))
+    ends = checked_range(reward_range)
+    means = np.column_stack([read_rewards(name, rows, column, header[column], ends) for column in columns])
+    players = None if label_column is None else rows.iloc[:, label_column].tolist()
+    arms = [header[column] for column in columns]
+    for kind, labels in (("player", pd.Series(players or [], dtype=object)), ("arm", pd.Series(arms))):
+        if labels.duplicated().any():
+            raise ValueError(f"{name} lists the {kind} {labels[labels.duplicated()].iloc[0]!r} twice. Rename one.")
+    return BanditInstance(means, players=players, arms=arms)
+
+
+def _split_header(name: str, cells: pd.DataFrame) -> tuple[list[str], pd.DataFrame]:
+    """Titles above the table fill its first cell only. A table of bare numbers gets numbered arms."""
+    is_title = cells.iloc[:, 1:].eq("").all(axis=1).to_numpy(bool)
+    cells = cells.iloc[int(is_title.argmin()) :]
+    first = cells.iloc[0]
+    numbers = to_numbers(first)[1:] if len(first) > 1 else to_numbers(first)
+    counts_up = numbers[0] in (0, 1, 2) and (np.diff(numbers) == 1).all() and first.iloc[-1].isdigit()
+    names_labels = fold(first.iloc[0]) in _LABEL_TITLES
+    if np.isfinite(numbers).any() and not (counts_up or names_labels or first.iloc[1:].str.contains("[a-zA-Z]").any()):
+        if np.isnan(to_numbers(first)[0]):
+            raise ValueError(
+                f"{name}: the first row, {', '.join(first)[:80]!r}, may be a header or a player. "
+                "Add a header whose first cell is 'player'."
+            )
+        return [str(column) for column in range(len(first))], cells
+    if len(cells) < 2:
+        raise ValueError(f"{name} has a header but no rows.")
+    return first.tolist(), cells.iloc[1:]
+
+
+def _label_column(name: str, header: list[str], rows: pd.DataFrame, player: str | None) -> int | None:
+    titles = [fold(title) for title in header]
+    if player is not None:
+        if fold(player) not in titles:
+            raise ValueError(f"{name} has no column {player!r}. {checks.suggestion(player, header)}")
+        return titles.index(fold(player))
+    first = rows.iloc[:, 0]
+    if titles[0] in _LABEL_TITLES or np.isnan(to_numbers(first)).all():
+        return 0
+    if "player" in titles:
+        return titles.index("player")
+    if len(rows) > 1 and first.str.isdigit().all() and (np.diff(to_numbers(first)) == 1).all():
+        raise ValueError(
+            f"{name}: column {header[0]!r} counts up, so it may number the players or be an arm. "
+            "Name it as the player column, or add a column 'player'."
+        )
+    return None

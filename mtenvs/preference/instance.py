@@ -134,8 +134,12 @@ class PreferenceInstance:
         """The relative error of guessing the identity, which needs no data."""
         return self.relative_error(np.eye(self.dim))
 
-    def describe(self) -> dict[str, str]:
-        """A few facts for a person to read."""
+    def heat_map(self) -> tuple[str, np.ndarray, list[str], list[str]]:
+        axes = [str(axis) for axis in range(self.dim)]
+        return "the metric", self.metric, axes, axes
+
+    def describe(self, threshold: float | None = None) -> dict[str, str]:
+        """A few facts for a person to read. There are no gaps here, so the threshold plays no part."""
         rank = self.subspace_dim
         needed = -(-self.dim * (self.dim + 1) // (rank * (rank + 1)))
         eigenvalues = np.linalg.eigvalsh(self.metric)

@@ -72,9 +72,7 @@ def test_the_joint_agent_learns_from_items_near_subspaces(answers):
 
 
 @pytest.mark.parametrize("name", ["subspace-metric", "joint-metric"])
-@pytest.mark.parametrize(
-    "kwargs", [{"n_subspaces": 5}, {"n_queries": 1}, {"subspace_dim": 3, "n_queries": 3}]
-)
+@pytest.mark.parametrize("kwargs", [{"n_subspaces": 5}, {"n_queries": 1}, {"subspace_dim": 3, "n_queries": 3}])
 def test_agents_say_when_the_metric_is_unidentifiable(name, kwargs):
     with pytest.raises(UnidentifiableError):
         error(name, **SMALL | kwargs)

@@ -88,9 +88,7 @@ def test_a_copy_continues_identically_and_independently(clone):
     assert not twin.instance.items.flags.writeable
 
 
-@pytest.mark.parametrize(
-    "action", [[0, 6], [-1, 0], [0.5, 1], [np.nan, 1], 1, [0, 1, 2], "01", None, [[0], [1]]]
-)
+@pytest.mark.parametrize("action", [[0, 6], [-1, 0], [0.5, 1], [np.nan, 1], 1, [0, 1, 2], "01", None, [[0], [1]]])
 def test_a_bad_action_raises_and_changes_nothing(action):
     env = PreferenceQueryEnv(**SMALL, beta=0.1)
     env.reset(seed=0)

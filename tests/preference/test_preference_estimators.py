@@ -30,9 +30,7 @@ def test_algorithm_7_needs_exactly_as_many_answers_as_unknowns(survey):
     case = survey(**ONE_USER, n_queries=14)
     learner = ExactMetricLearner().fit(case.items, case.exact)
     assert case.instance.relative_error(learner.metric_) < 1e-8
-    assert learner.pseudo_ideal_points_ == pytest.approx(
-        -2 * case.instance.ideal_points @ case.instance.metric
-    )
+    assert learner.pseudo_ideal_points_ == pytest.approx(-2 * case.instance.ideal_points @ case.instance.metric)
     with pytest.raises(UnidentifiableError, match="9 of the metric's 10"):
         ExactMetricLearner().fit(case.items, case.exact[:-1])
 
@@ -95,17 +93,10 @@ def test_learners_predict_held_out_answers_from_a_labelled_ragged_table(survey, 
     numbers = table_for(learner, case)
     user, first, second = numbers[:, :3].astype(int).T
     table = pd.DataFrame(
-        {
-            "who": [f"u{u}" for u in user],
-            "a": items.index[first],
-            "b": items.index[second],
-            "y": numbers[:, 3],
-        }
+        {"who": [f"u{u}" for u in user], "a": items.index[first], "b": items.index[second], "y": numbers[:, 3]}
     )
     training = rng.random(len(table)) < 0.4 + 0.015 * user
-    fit = clone(learner()).fit(
-        items.sample(frac=1, random_state=0), table[training].sample(frac=1, random_state=0)
-    )
+    fit = clone(learner()).fit(items.sample(frac=1, random_state=0), table[training].sample(frac=1, random_state=0))
     fit = pickle.loads(pickle.dumps(fit))
     assert fit.score(items, table[~training]) > 0.85
     assert set(fit.predict(items, table[["who", "a", "b"]])) == {-1, 1}

@@ -25,9 +25,7 @@ def test_algorithm_9_reaches_the_constrained_optimum(survey, metric_bound, point
 
     def loss(metric, points):
         quadratic = ((first @ metric) * first - (second @ metric) * second).sum(axis=1)
-        return np.logaddexp(
-            0, -data.answers * (quadratic + ((first - second) * points[data.users]).sum(1))
-        ).sum()
+        return np.logaddexp(0, -data.answers * (quadratic + ((first - second) * points[data.users]).sum(1))).sum()
 
     def unpack(x):
         return x[[[0, 1], [1, 2]]], x[3:].reshape(-1, 2)

@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mtagents.preference.errors import UnidentifiableError
 
 if TYPE_CHECKING:
-    from mtagents.preference.agents import (
-        JointMetric,
-        OracleBoundsMetric,
-        OracleMetric,
-        RandomQueries,
-        SubspaceMetric,
-    )
+    from mtagents.preference.agents import JointMetric, OracleBoundsMetric, OracleMetric, RandomQueries, SubspaceMetric
     from mtagents.preference.estimators import (
         ConvexMetricLearner,
         ExactMetricLearner,

@@ -9,12 +9,7 @@ from mtagents.base import Agent
 from mtagents.preference.comparisons import Comparisons, group_rows
 from mtagents.preference.design import Interview, candidate_pairs
 from mtagents.preference.errors import UnidentifiableError
-from mtagents.preference.estimators import (
-    Bound,
-    ExactMetricLearner,
-    JointMetricLearner,
-    SubspaceMetricLearner,
-)
+from mtagents.preference.estimators import Bound, ExactMetricLearner, JointMetricLearner, SubspaceMetricLearner
 from mtagents.preference.marginal import DEFAULT_SHRINKAGE, Population, fit_population, vague_population
 from mtagents.preference.subspaces import STITCHINGS, fit_basis
 from mtagents.preference.tables import ANSWER_KINDS, MAX_DIM
@@ -43,9 +38,7 @@ class RandomQueries(Agent):
         # Each pass pairs off a fresh shuffle of the user's items.
         per_pass = self.n_items // 2
         passes = (self.total_users, -(-self.n_queries // per_pass), 1)
-        shuffles = checks.generator(seed, _AGENT_STREAM).permuted(
-            np.tile(np.arange(self.n_items), passes), axis=2
-        )
+        shuffles = checks.generator(seed, _AGENT_STREAM).permuted(np.tile(np.arange(self.n_items), passes), axis=2)
         plan = shuffles[..., : 2 * per_pass].reshape(self.total_users, -1, 2)
         self._arrays = {"plan": plan[:, : self.n_queries].copy()}
 
@@ -76,9 +69,7 @@ class RandomQueries(Agent):
 class OracleMetric(RandomQueries):
     """Is told the true metric, so its error is 0."""
 
-    def __init__(
-        self, metric: np.ndarray, total_users: int, n_items: int, n_queries: int, seed: int | None = None
-    ):
+    def __init__(self, metric: np.ndarray, total_users: int, n_items: int, n_queries: int, seed: int | None = None):
         super().__init__(len(metric), total_users, n_items, n_queries, seed)
         self._metric = np.array(metric)
 
@@ -129,9 +120,7 @@ class _Recorder(RandomQueries):
         seen = answered.any(axis=1)
         users = np.nonzero(answered[seen])[0]
         pairs = arrays["pairs"][answered] + users[:, None] * self.n_items
-        data = Comparisons(
-            arrays["items"][seen].reshape(-1, self.dim), users, pairs, arrays["answers"][answered]
-        )
+        data = Comparisons(arrays["items"][seen].reshape(-1, self.dim), users, pairs, arrays["answers"][answered])
         return data, np.repeat(arrays["subspaces"][seen], self.n_items)
 
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -197,9 +186,7 @@ class OracleBoundsMetric(SubspaceMetric):
         seed: int | None = None,
     ):
         total_users, n_items, dim = items.shape
-        super().__init__(
-            dim, total_users, n_items, n_queries, subspace_dim, beta, answers, stitching, seed=seed
-        )
+        super().__init__(dim, total_users, n_items, n_queries, subspace_dim, beta, answers, stitching, seed=seed)
         metric_bounds, point_bounds = {}, {}
         for subspace, users in enumerate(group_rows(subspaces)):
             basis = fit_basis(items[users].reshape(-1, dim), self.subspace_dim)

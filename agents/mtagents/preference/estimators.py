@@ -47,13 +47,9 @@ class MetricLearner(BaseEstimator):
         """For each (user, first item, second item), the first's squared distance less the second's."""
         embeddings = self._read_fitted(items)
         users, *pair = tables.read_columns(comparisons, 3)
-        known = tables.locate(
-            users, pd.Index(self.users_), "user", "Fit on some of that user's answers first."
-        )
+        known = tables.locate(users, pd.Index(self.users_), "user", "Fit on some of that user's answers first.")
         first, second = embeddings[tables.read_pairs(items, *pair).T]
-        return ((first - second) * ((first + second) @ self.metric_ + self.pseudo_ideal_points_[known])).sum(
-            1
-        )
+        return ((first - second) * ((first + second) @ self.metric_ + self.pseudo_ideal_points_[known])).sum(1)
 
     def predict(self, items: Any, comparisons: Any) -> np.ndarray:
         """−1 where the user should prefer the first item, and +1 otherwise."""
@@ -101,9 +97,7 @@ class ConvexMetricLearner(MetricLearner):
         point_bound: ζ_v, the bound on each pseudo-ideal point's norm, with a like default.
     """
 
-    def __init__(
-        self, beta: float = 4.0, metric_bound: float | None = None, point_bound: float | None = None
-    ):
+    def __init__(self, beta: float = 4.0, metric_bound: float | None = None, point_bound: float | None = None):
         self.beta = beta
         self.metric_bound = metric_bound
         self.point_bound = point_bound
@@ -185,9 +179,7 @@ class JointMetricLearner(MetricLearner):
         ideal_mean_, ideal_variance_: the fitted mean of the ideal points and their variance per coordinate.
     """
 
-    def __init__(
-        self, subspace_dim: int | None = None, beta: float = 4.0, shrinkage: float = DEFAULT_SHRINKAGE
-    ):
+    def __init__(self, subspace_dim: int | None = None, beta: float = 4.0, shrinkage: float = DEFAULT_SHRINKAGE):
         self.subspace_dim = subspace_dim
         self.beta = beta
         self.shrinkage = shrinkage
@@ -221,9 +213,7 @@ def _bound_for(label: Any, bound: Bound) -> float | None:
     if not isinstance(bound, Mapping):
         return bound
     if label not in bound:
-        raise ValueError(
-            f"The bounds have no entry for subspace {label!r}. Add one, or pass a single number."
-        )
+        raise ValueError(f"The bounds have no entry for subspace {label!r}. Add one, or pass a single number.")
     return bound[label]
 
 

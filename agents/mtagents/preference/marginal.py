@@ -77,10 +77,7 @@ class MarginalObjective:
 
 
 def fit_population(
-    data: Comparisons,
-    beta: float,
-    shrinkage: float = DEFAULT_SHRINKAGE,
-    tolerance: float = 0.01,
+    data: Comparisons, beta: float, shrinkage: float = DEFAULT_SHRINKAGE, tolerance: float = 0.01
 ) -> Population:
     """Maximise the marginal posterior by L-BFGS, until an iteration gains under about `tolerance` nats."""
     vague = vague_population(data.items, beta)

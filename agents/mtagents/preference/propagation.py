@@ -28,9 +28,7 @@ def logistic_moments(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray
     for weight, noise in zip(MIXTURE_WEIGHTS, MIXTURE_VARIANCES, strict=True):
         inverse_spread = 1 / np.sqrt(variance + noise)
         score = mean * inverse_spread
-        density = (
-            np.exp(-0.5 * np.minimum(score * score, 200)) * inverse_spread * (weight / np.sqrt(2 * np.pi))
-        )
+        density = np.exp(-0.5 * np.minimum(score * score, 200)) * inverse_spread * (weight / np.sqrt(2 * np.pi))
         mass += weight * ndtr(score)
         first += density
         second += density * score * inverse_spread

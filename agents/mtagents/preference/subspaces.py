@@ -6,13 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from mtagents.preference.comparisons import (
-    RANK_TOLERANCE,
-    Comparisons,
-    group_rows,
-    rows_by_user,
-    truncated_svd,
-)
+from mtagents.preference.comparisons import RANK_TOLERANCE, Comparisons, group_rows, rows_by_user, truncated_svd
 from mtagents.preference.errors import UnidentifiableError
 from mtagents.preference.linear import solve_metric
 from mtagents.preference.symmetric import degrees_of_freedom, restriction_map, to_matrix, to_vector
@@ -44,9 +38,7 @@ def _group_by_span(data: Comparisons) -> np.ndarray:
     for users, rows, _ in rows_by_user(data.users):
         span = truncated_svd(data.items[data.pairs[rows].reshape(len(users), -1)])[2]
         signatures[users] = np.einsum("uk,ukd->ud", span @ probe, span)
-    return np.unique(np.rint(signatures * 1e4).astype(int), axis=0, return_inverse=True)[1].ravel()[
-        data.users
-    ]
+    return np.unique(np.rint(signatures * 1e4).astype(int), axis=0, return_inverse=True)[1].ravel()[data.users]
 
 
 def identified_clusters(data: Comparisons, labels: np.ndarray | None, rank: int | None) -> list[Cluster]:

@@ -48,9 +48,7 @@ def locate(labels: pd.Series, known: pd.Index, what: str, mend: str) -> np.ndarr
     positions = known.get_indexer(labels)
     if (unknown := positions < 0).any():
         row = int(unknown.argmax())
-        raise ValueError(
-            f"Row {row} of comparisons names the unknown {what} {labels.tolist()[row]!r}. {mend}"
-        )
+        raise ValueError(f"Row {row} of comparisons names the unknown {what} {labels.tolist()[row]!r}. {mend}")
     return positions
 
 
@@ -69,9 +67,7 @@ def read_answers(column: pd.Series, kind: str) -> np.ndarray:
     checks.one_of("kind of answers", kind, ANSWER_KINDS)
     answers = checks.numbers("The answers", column)
     if not np.isfinite(answers).all():
-        raise ValueError(
-            f"Row {np.isfinite(answers).argmin()} of comparisons has an infinite answer. Drop it."
-        )
+        raise ValueError(f"Row {np.isfinite(answers).argmin()} of comparisons has an infinite answer. Drop it.")
     signs = np.abs(answers) == 1
     if kind == "binary" and not signs.all():
         raise ValueError(
@@ -87,9 +83,7 @@ def read_comparisons(items: Any, table: Any, kind: str) -> tuple[Comparisons, pd
     embeddings = read_items(items)
     users, first, second, answers = read_columns(table, 4)
     numbers, labels = pd.factorize(users)
-    return Comparisons(
-        embeddings, numbers, read_pairs(items, first, second), read_answers(answers, kind)
-    ), labels
+    return Comparisons(embeddings, numbers, read_pairs(items, first, second), read_answers(answers, kind)), labels
 
 
 def read_subspaces(items: Any, subspaces: Any) -> tuple[np.ndarray, pd.Index]:

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Pinned for the tests only. For a CPU build, add PIP_EXTRA_INDEX_URL as pytorch.org describes.
+TORCH ?= torch==2.13.0
+
+.PHONY: run test lint speed
+
+run: .venv/installed
+	$(BIN)/mtenvs run
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+speed: .venv/installed
+	$(BIN)/python scripts/speed.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[sb3,cluster,dev]"
+	touch $@

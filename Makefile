@@ -18,6 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 
 speed: .venv/installed
+	$(BIN)/pip install --quiet pygame-ce  # for PettingZoo's rock-paper-scissors
 	$(BIN)/python scripts/speed.py
 
 .venv/installed: pyproject.toml

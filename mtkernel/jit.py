@@ -25,6 +25,8 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {**_OPTIONS, "forceinline": True}
 _cache_setting = Lock()
 
+unsigned: Callable[[int], int] = numba.uint32
+
 
 def kernel(function: Function) -> Function:
     """Make a function callable from compiled code."""

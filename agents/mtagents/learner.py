@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.protocol import NEEDS_ROOM, decide, decide_turn, learn, learn_turn
+from mtagents.protocol import NEEDS_UPKEEP, decide, decide_turn, learn, learn_turn
 from mtagents.views import UNIT_RANGE, TeamAgent
 from mtkernel import checks
 from mtkernel.arrays import Streams
@@ -23,14 +23,12 @@ class Learner(TeamAgent):
 
     def attend(self, report: int) -> None:
         """Act on what a kernel reported, other than that all is fine."""
-        if report != NEEDS_ROOM:
+        if report != NEEDS_UPKEEP:
             raise self.refuse(report)
-        self.grow()
-        self._unbind()
+        self.upkeep()
 
-    def grow(self) -> None:
-        """Replace `state` with a roomier one."""
-        raise NotImplementedError
+    def upkeep(self) -> None:
+        """Rare work between rounds. Outside the loop it may allocate, and is compiled once, not in every caller."""
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return {"turns": np.array(self.turns), **dict(_arrays(self.state))}

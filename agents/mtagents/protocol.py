@@ -10,7 +10,7 @@ from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel, method
 from mtkernel.scans import all_within
 
-FINE, NEEDS_ROOM, BAD_OBSERVATION, BAD_ACTION, BAD_REWARD = range(5)
+FINE, NEEDS_UPKEEP, BAD_OBSERVATION, BAD_ACTION, BAD_REWARD = range(5)
 
 
 class Desk(NamedTuple):
@@ -34,7 +34,7 @@ def act(state: Any, desk: Desk) -> None:
 
 @method
 def update(state: Any, desk: Desk) -> Any:
-    """Learn from the active players' round. Returns True if the state must grow before the next one."""
+    """Learn from the active players' round. Returns True if the learner's `upkeep` is due."""
 
 
 @kernel
@@ -72,7 +72,7 @@ def learn(state: Any, desk: Desk) -> int:
     fault = find_fault(desk)
     if fault != FINE:
         return fault
-    return NEEDS_ROOM if update(state, desk) else FINE
+    return NEEDS_UPKEEP if update(state, desk) else FINE
 
 
 @kernel

@@ -41,6 +41,8 @@ class BanditWorld(NamedTuple):
         return over
 
     def next_turn(self, copy: int, player: int) -> int:
+        if not self.schedule.changes and player + 1 < len(self.means):
+            return player + 1
         player = first_acting(self.table, copy, player + 1)
         while player == NOBODY and not advance(self, copy):
             player = first_acting(self.table, copy, 0)

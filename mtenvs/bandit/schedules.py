@@ -12,7 +12,7 @@ from mtkernel.random import uniform
 
 
 class Schedule(NamedTuple):
-    """A player is active when inside its window, marked in the table and drawn at its rate."""
+    """Players are drawn at their rates if there are any, else read from the table if there is one, else by windows."""
 
     windows: Ints  # (player, 2): the first round of each period, and the one after the last
     period: int
@@ -23,12 +23,17 @@ class Schedule(NamedTuple):
 
 @kernel
 def mark_active(schedule: Schedule, round_: int, streams: Streams, active: Ints) -> None:
-    phase, row = round_ % schedule.period, schedule.table[round_ % len(schedule.table)]
-    for player in range(len(active)):
-        on = row[player] & (schedule.windows[player, 0] <= phase) & (phase < schedule.windows[player, 1])
-        if schedule.rates[player] < 1.0:
-            on &= uniform(streams, len(active)) < schedule.rates[player]
-        active[player] = on
+    if len(schedule.rates):
+        for player in range(len(active)):
+            active[player] = uniform(streams, len(active)) < schedule.rates[player]
+    elif len(schedule.table):
+        row = schedule.table[round_ % len(schedule.table)]
+        for player in range(len(active)):
+            active[player] = row[player]
+    else:
+        phase = round_ % schedule.period
+        for player in range(len(active)):
+            active[player] = (schedule.windows[player, 0] <= phase) & (phase < schedule.windows[player, 1])
 
 
 def everyone(n_players: int, horizon: int) -> Schedule:
@@ -100,7 +105,7 @@ def build_schedule(schedule: Any, n_players: int, horizon: int) -> Schedule:
 
 def _windows(start: np.ndarray, stop: np.ndarray, period: int) -> Schedule:
     windows = np.column_stack([start, stop]).astype(np.int64)
-    return Schedule(windows, period, np.ones((1, len(start)), bool), np.ones(len(start)), True)
+    return Schedule(windows, period, np.zeros((0, 0), bool), np.zeros(0), True)
 
 
 def _per_player(name: str, values: Any, n_players: int) -> Floats:

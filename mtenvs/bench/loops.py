@@ -22,6 +22,7 @@ class CompiledLoop:
         self.spent = env.world.table.spent
         self.play = self._bind()
         env.running = False
+        agent.upkeep()  # nothing is due yet, but compiling it now keeps that out of the run's time
 
     def _bind(self) -> Callable[[int], int]:
         loop = _turns if self.env.by_turns else _rounds
@@ -30,8 +31,10 @@ class CompiledLoop:
     def run_until(self, budget: int) -> None:
         while (spent := self.spent.item()) < budget:
             if report := self.play(min(budget, spent + self.stride)):
+                state = self.agent.state
                 self.agent.attend(report)
-                self.play = self._bind()
+                if self.agent.state is not state:
+                    self.play = self._bind()
 
 
 @kernel

@@ -13,6 +13,11 @@ from mtenvs.bench.store import SCHEMA, Store
 from mtkernel.arrays import Floats
 
 _AVERAGED = [name for name in SCHEMA.names if name.startswith(("pulls_", "regret_")) and name != "regret_per_player"]
+_DIFFERENCE = ("difference", "difference_low", "difference_high")
+_COLUMNS = [
+    *("task", "agent", "regret", "relative_error", "low", "high", "sd", "metric", "runs", FAILED, UNIDENTIFIABLE),
+    *("best", *_DIFFERENCE, *_AVERAGED, "identity_error", "seconds"),
+]
 
 
 class Results:
@@ -69,7 +74,7 @@ class Results:
                 ours, theirs = self.rows_of(cell), self.rows_of(best[row["task"]])
                 _, left, right = np.intersect1d(columns["seed"][ours], columns["seed"][theirs], return_indices=True)
                 differences = columns[row["metric"]][ours[left]] - columns[row["metric"]][theirs[right]]
-                row |= {"best": rows[best[row["task"]]]["agent"], **_estimate("difference", differences)}
+                row |= {"best": rows[best[row["task"]]]["agent"], **_estimate(_DIFFERENCE, differences)}
         table = pd.DataFrame(rows).reindex(columns=_COLUMNS)
         return pd.concat([table, self._swept], axis=1)
 
@@ -81,25 +86,19 @@ class Results:
         row |= {status: statuses.count(status) for status in (FAILED, UNIDENTIFIABLE)}
         if len(rows):
             scores = columns[metric][rows]
-            row |= {**_estimate("mean", scores), "sd": scores.std(ddof=1) if len(rows) > 1 else np.nan}
+            row |= {**_estimate((metric, "low", "high"), scores), "sd": scores.std(ddof=1) if len(rows) > 1 else np.nan}
             row |= {name: columns[name][rows].mean() for name in ("identity_error", "seconds", *_AVERAGED)}
         return row
 
 
-_COLUMNS = [
-    *("task", "agent", "metric", "mean", "mean_low", "mean_high", "sd", "runs", FAILED, UNIDENTIFIABLE),
-    *("best", "difference", "difference_low", "difference_high", *_AVERAGED, "identity_error", "seconds"),
-]
-
-
 def _rank(row: dict[str, Any]) -> tuple[int, float]:
     """An agent that finished only its easy instances does not lead."""
-    return row[FAILED] + row[UNIDENTIFIABLE], row["mean"]
+    return row[FAILED] + row[UNIDENTIFIABLE], row[row["metric"]]
 
 
-def _estimate(name: str, samples: Floats) -> dict[str, float]:
-    low, high = interval(samples)
-    return {name: samples.mean() if len(samples) else np.nan, f"{name}_low": float(low), f"{name}_high": float(high)}
+def _estimate(names: tuple[str, str, str], samples: Floats) -> dict[str, float]:
+    values = samples.mean() if len(samples) else np.nan, *map(float, interval(samples))
+    return dict(zip(names, values, strict=True))
 
 
 def load_results(folder: str | os.PathLike[str], manifest: str | None = None) -> Results:

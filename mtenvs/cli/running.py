@@ -66,7 +66,7 @@ def _leaderboard(board: tables.Board) -> Table:
     columns = (Column(title, justify="right") for title in titles)
     table = Table(Column("agent", overflow="fold"), *columns, box=box.SIMPLE_HEAD, show_edge=False)
     for row in board.rows[:_PRINTED_AGENTS]:
-        span = f"{tables.number(row['mean_low'])} to {tables.number(row['mean_high'])}" if row["runs"] > 1 else "–"
+        span = f"{tables.number(row['low'])} to {tables.number(row['high'])}" if row["runs"] > 1 else "–"
         runs = str(row["runs"]) + "".join(f", {row[end]} {end}" for end in ("failed", "unidentifiable") if row[end])
         cells = row["agent"], tables.number(row["mean"]), span, tables.duration(row["seconds"]), runs
         table.add_row(*cells, style="green" if row["agent"] == row["best"] else None)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtkernel.arrays import Floats, Ints, Streams
-from mtkernel.jit import kernel, method
+from mtkernel.jit import kernel, method, unsigned
 from mtkernel.random import beta, scramble, uniform
 
 ACTION_CLASSES = ("optimal", "near_optimal", "subpar")
@@ -23,7 +23,7 @@ class Table(NamedTuple):
     clock: Ints  # (copy,) rounds into the episode
     spent: Ints  # (copy,) budget used since seeding: rounds of a bandit, episodes of an MDP
     turn: Ints  # (copy,) who moves next in a turns view
-    last_actions: Ints  # (copy, player)
+    last_actions: Ints  # (copy, player) for rendering; without that it has no columns
     last_gaps: Floats  # (player,) in the latest round
     pulls: Ints  # (player, action class) since seeding, over all copies
     regret: Floats  # (player, action class)
@@ -31,14 +31,14 @@ class Table(NamedTuple):
     n_actions: int
 
 
-def new_table(copies: int, n_players: int, n_actions: int, idle: int) -> Table:
+def new_table(copies: int, n_players: int, n_actions: int, idle: int, renders: bool) -> Table:
     return Table(
         observations=np.zeros((copies, n_players), np.int64),
         streams=np.zeros((copies, n_players + 1), np.uint64),
         clock=np.zeros(copies, np.int64),
         spent=np.zeros(copies, np.int64),
         turn=np.zeros(copies, np.int64),
-        last_actions=np.full((copies, n_players), NOBODY, np.int64),
+        last_actions=np.full((copies, n_players * renders), NOBODY, np.int64),
         last_gaps=np.zeros(n_players),
         pulls=np.zeros((n_players, len(ACTION_CLASSES)), np.int64),
         regret=np.zeros((n_players, len(ACTION_CLASSES))),
@@ -117,9 +117,12 @@ def start_episode(world: Any, copy: int, by_turns: bool) -> None:
 
 
 @kernel
-def play(world: Any, copy: int, player: int, action: int) -> tuple[float, float]:
+def play(world: Any, signed_copy: int, signed_player: int, signed_action: int) -> tuple[float, float]:
+    # Unsigned indices spare every array access its test for a negative one.
+    copy, player, action = unsigned(signed_copy), unsigned(signed_player), unsigned(signed_action)
     reward, gap, action_class = move(world, copy, player, action)
-    world.table.last_actions[copy, player] = action
+    if world.table.last_actions.shape[1]:
+        world.table.last_actions[copy, player] = action
     world.table.pulls[player, action_class] += 1
     world.table.regret[player, action_class] += gap
     return reward, gap

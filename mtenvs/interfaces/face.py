@@ -35,7 +35,7 @@ class Face(HoldsKernels):
         self.problem: Problem = resolve_name(problem)(**arguments)
         n_players, n_actions = self.problem.n_players, self.problem.n_actions
         checks.within_limit("num_envs × n_players", copies * n_players)
-        self.world = self.problem.world(new_table(copies, n_players, n_actions, self.problem.idle))
+        self.world = self.problem.world(new_table(copies, n_players, n_actions, self.problem.idle, bool(render_mode)))
         self.running = False
         self._seeded = False
         self._copies = np.arange(copies, dtype=np.int64)

@@ -1,6 +1,8 @@
 """Hierarchical Thompson sampling: learns how alike the players are, and shares that far."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from mtagents.protocol import Desk, is_active
 from mtagents.similarity import DISPERSIONS, Similarity
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
-from mtkernel.jit import kernel
+from mtkernel.jit import bind, kernel
 from mtkernel.random import below, normal
 from mtkernel.scans import first_largest
 
@@ -52,19 +54,27 @@ class HierState(NamedTuple):
                 self.rounds[player] += 1.0
                 self.pooled_pulls[arm] += 1.0
                 self.pooled_pulls[n_arms] += 1.0
-        refits = self.share and self.pooled_pulls[n_arms] > self.due[n_arms]
-        if refits:
-            self.due[n_arms] = _REFIT_GROWTH * self.pooled_pulls[n_arms]
-            refit(self.population, self.tally)
-        for arm in range(n_arms if self.share else 0):
-            if refits or self.pooled_pulls[arm] > self.due[arm]:
-                self.due[arm] = _LEND_GROWTH * self.pooled_pulls[arm]
-                lend(self.population, self.tally, arm)
-                for player in range(n_players):
-                    _refresh(self, player, arm)
-        for player in range(n_players if refits else 0):
-            self.typical_shortfalls[player] = _typical_shortfall(self.means[player])
-        return False
+        overdue = False
+        for arm in range(n_arms + 1):
+            overdue |= self.pooled_pulls[arm] > self.due[arm]
+        return overdue and self.share
+
+
+@kernel
+def _revise_priors(state: HierState) -> None:
+    n_players, n_arms = state.means.shape
+    refits = state.pooled_pulls[n_arms] > state.due[n_arms]
+    if refits:
+        state.due[n_arms] = _REFIT_GROWTH * state.pooled_pulls[n_arms]
+        refit(state.population, state.tally)
+    for arm in range(n_arms):
+        if refits or state.pooled_pulls[arm] > state.due[arm]:
+            state.due[arm] = _LEND_GROWTH * state.pooled_pulls[arm]
+            lend(state.population, state.tally, arm)
+            for player in range(n_players):
+                _refresh(state, player, arm)
+    for player in range(n_players if refits else 0):
+        state.typical_shortfalls[player] = _typical_shortfall(state.means[player])
 
 
 @kernel
@@ -152,6 +162,13 @@ class HierTS(BanditLearner):
             audit=checks.positive("audit", audit),
             share=bool(share),
         )
+
+    def upkeep(self) -> None:
+        self._revise_priors()
+
+    @cached_property
+    def _revise_priors(self) -> Callable[[], None]:
+        return bind(_revise_priors, self.state)
 
     def similarity(self) -> Similarity:
         """The spread between the players on each arm, and each player's trust in the others."""

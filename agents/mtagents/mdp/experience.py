@@ -66,7 +66,13 @@ def remember(experience: Experience, desk: Desk) -> bool:
                 experience.earned[row, pair] += desk.rewards[player]
                 if edge != NO_EDGE:
                     experience.crossings[row, edge] += 1.0
-    return experience.n_edges[0] + min(everyone, len(experience.first_edge) * desk.idle) > len(experience.successors)
+    return is_cramped(experience)
+
+
+@kernel
+def is_cramped(experience: Experience) -> bool:
+    n_players, n_states = experience.policy.shape
+    return experience.n_edges[0] + min(n_players, len(experience.first_edge) * n_states) > len(experience.successors)
 
 
 @kernel
@@ -116,13 +122,18 @@ class MDPLearner(Learner):
             policy=np.zeros((self.n_players, self.n_states), np.int64),
         )
 
-    def grow(self) -> None:
+    def upkeep(self) -> None:
+        if is_cramped(self.state.experience):
+            self._grow()
+
+    def _grow(self) -> None:
         old = self.state.experience
         arrays = {name: getattr(old, name) for name in ("next_edge", "successors", "crossings")}
         doubled = {name: np.concatenate([array, np.zeros_like(array)], axis=-1) for name, array in arrays.items()}
         self.state = self.state._replace(experience=old._replace(**doubled))
+        self._unbind()
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         while len(self.state.experience.successors) < len(arrays.get("experience.successors", ())):
-            self.grow()
+            self._grow()
         super().restore(arrays)

@@ -11,6 +11,7 @@ from mtkernel.arrays import Floats
 from mtkernel.jit import kernel
 
 REWARDS, TRANSITIONS = range(2)
+_REFIT_GROWTH = 1.2
 
 
 class Kinship(NamedTuple):
@@ -25,9 +26,12 @@ def new_kinship(n_players: int) -> Kinship:
 
 
 @kernel
-def refit(kinship: Kinship, experience: Experience) -> None:
+def refit_if_due(kinship: Kinship, experience: Experience) -> None:
     """Score each dispersion by how well the others' data then predicts a player's own."""
-    everyone = kinship.dispersions.shape[1]
+    everyone, progress = kinship.dispersions.shape[1], kinship.visits_to_refit
+    if progress[0] < progress[1]:
+        return
+    progress[1] = _REFIT_GROWTH * progress[0]
     for player in range(everyone):
         for level in range(len(DISPERSIONS)):
             rewards = transitions = 0.0

@@ -7,15 +7,13 @@ import numpy as np
 
 from mtagents.learner import new_stream
 from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, follow_plans, remember
-from mtagents.mdp.kinship import REWARDS, TRANSITIONS, Kinship, lent_share, new_kinship, refit
+from mtagents.mdp.kinship import REWARDS, TRANSITIONS, Kinship, lent_share, new_kinship, refit_if_due
 from mtagents.protocol import Desk, is_active
 from mtagents.similarity import DISPERSIONS, Similarity
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
-from mtkernel.jit import kernel
+from mtkernel.jit import call, kernel
 from mtkernel.random import below, beta, gamma, uniform
-
-_REFIT_GROWTH = 1.2
 
 
 class PSRLState(NamedTuple):
@@ -36,10 +34,7 @@ class PSRLState(NamedTuple):
         needs_room, progress = remember(self.experience, desk), self.kinship.visits_to_refit
         for player in range(len(desk.actions)):
             progress[0] += is_active(desk, player)
-        if self.shares and progress[0] >= progress[1]:
-            progress[1] = _REFIT_GROWTH * progress[0]
-            refit(self.kinship, self.experience)
-        return needs_room
+        return needs_room or (self.shares and progress[0] >= progress[1])
 
     def plan(self, player: int, n_actions: int) -> None:
         starts = self.experience.layer_starts
@@ -133,6 +128,10 @@ class HierPSRL(PSRL):
     ) -> None:
         super().__init__(n_players, layer_sizes, n_actions)
         self._start(sharpness, unseen, seed, checks.real("doubt", doubt, 0.0, 1.0), checks.real("hearsay", hearsay))
+
+    def upkeep(self) -> None:
+        super().upkeep()
+        call(refit_if_due, self.state.kinship, self.state.experience)
 
     def similarity(self) -> Similarity:
         """The spread between the players' rewards by state and action, and each player's trust in the others."""

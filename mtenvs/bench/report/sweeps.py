@@ -22,7 +22,7 @@ def sweeps_of(results: Results) -> list[Sweep]:
     found: dict[tuple[str, str, str], Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     baselines = set()
     for (task, agent), row in zip(results.cells, results.summary.to_dict("records"), strict=True):
-        scores = row["mean"], row["mean_low"], row["mean_high"]
+        scores = row[row["metric"]], row["low"], row["high"]
         for setting, value in task["swept"].items():
             panel = found[task["group"], setting, row["metric"]][_others(task, setting)]
             panel[agent["label"]].append((value, *scores))

@@ -13,7 +13,7 @@ _OVERVIEW_AGENTS = 16
 
 
 class Board(NamedTuple):
-    """One task's rows of the summary, best first. Each row's `cell` is its place in the summary."""
+    """One task's rows of the summary, best first. A row also has its `mean` score, and its `cell` in the summary."""
 
     task: str
     metric: str
@@ -22,10 +22,10 @@ class Board(NamedTuple):
 
 def leaderboards(summary: pd.DataFrame) -> list[Board]:
     boards: dict[str, Board] = {}
-    ranked = summary.assign(cell=range(len(summary))).sort_values("mean", kind="stable")
+    ranked = summary.assign(cell=range(len(summary)), mean=summary["regret"].fillna(summary["relative_error"]))
     for task, metric in zip(summary["task"], summary["metric"], strict=True):
         boards.setdefault(task, Board(task, metric, []))
-    for row in ranked.to_dict("records"):
+    for row in ranked.sort_values("mean", kind="stable").to_dict("records"):
         boards[row["task"]].rows.append(row)
     return list(boards.values())
 
@@ -85,7 +85,7 @@ def as_latex(summary: pd.DataFrame) -> str:
         lines += [r"\midrule", rf"\multicolumn{{5}}{{l}}{{\emph{{{_latex(title)}}}}} \\"]
         for row in board.rows:
             mean = rf"\textbf{{{number(row['mean'])}}}" if row["agent"] == row["best"] else number(row["mean"])
-            span = f"{{[}}{number(row['mean_low'])}, {number(row['mean_high'])}{{]}}"
+            span = f"{{[}}{number(row['low'])}, {number(row['high'])}{{]}}"
             cells = (mean, span, number(row["difference"]), str(row["runs"]))
             lines.append(" & ".join([_latex(row["agent"]), *(cell.replace("–", "--") for cell in cells)]) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{longtable}", ""])

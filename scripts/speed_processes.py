@@ -1,0 +1,109 @@
+"""What `speed.py` times in new processes: start-up, compilation, scaling and the command line."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Limit(NamedTuple):
+    what: str
+    measured: float
+    unit: str
+    most: float
+
+
+_FIRST_STEP = """
+import gymnasium as gym, mtagents, mtenvs
+env = gym.make("mtenvs/{}-v0")
+agent, (seen, _) = mtagents.make("{}", env, seed=0), env.reset(seed=0)
+action = agent.act(seen)
+following, *_, info = env.step(action)
+agent.update(seen, action, info["rewards"], following)
+"""
+_EVALUATE = """
+import gymnasium as gym, mtenvs.bench
+print(mtenvs.bench.evaluate("{}", gym.make("mtenvs/{}-v0", **{})).seconds)
+"""
+_SWEEP = """
+seeds = {}
+agents = {}
+[[tasks]]
+kwargs = {{ horizon = {} }}
+sweep = {{ n_subpar = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] }}
+"""
+
+
+class Usage(NamedTuple):
+    wall: float
+    megabytes: float  # the peak of the largest process
+    output: str
+
+
+def _python(*arguments: str | Path, **environment: str) -> Usage:
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, env=os.environ | environment)
+    output = process.stdout.read().decode() if process.stdout else ""
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed")
+    return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+
+
+def _warm(*arguments: str) -> Usage:
+    return min(_python(*arguments) for _ in range(3))
+
+
+def start_up() -> Iterator[Limit]:
+    yield Limit("mtenvs --help", _warm("-m", "mtenvs", "--help").wall, "s", 0.5)
+    pairs = [("MultiTaskBandit", name) for name in ("robustagg-ts", "robustagg-agnostic", "hier-ts")]
+    pairs += [("LayeredMDP", "multitask-euler"), ("LayeredMDP", "hier-psrl"), ("DriftingRegionalBandit", "sw-ucb-g")]
+    for env, agent in pairs:
+        first_step = _FIRST_STEP.format(env, agent)
+        yield Limit(f"{agent}: first step, warm cache", _warm("-c", first_step).wall, "s", 1.5)
+        budget = {"episodes" if "MDP" in env else "horizon": 10}
+        for what, code in (("first step", first_step), ("evaluate", _EVALUATE.format(agent, env, budget))):
+            with tempfile.TemporaryDirectory() as empty:
+                yield Limit(f"{agent}: {what}, cold cache", _python("-c", code, NUMBA_CACHE_DIR=empty).wall, "s", 10)
+
+
+def scaling() -> Iterator[Limit]:
+    base = {"n_players": 20, "n_arms": 10, "horizon": 50_000}
+    for agent in ("robustagg", "robustagg-ts", "hier-ts"):
+        usual = _warm("-c", _EVALUATE.format(agent, "MultiTaskBandit", base))
+        for name, value in base.items():
+            larger = _python("-c", _EVALUATE.format(agent, "MultiTaskBandit", base | {name: 10 * value}))
+            yield Limit(f"{agent}: time at 10 × {name}", float(larger.output) / float(usual.output), "×", 11)
+        yield Limit(f"{agent}: memory at 10 × horizon", larger.megabytes / usual.megabytes, "×", 1.02)
+    large = {"n_players": 20, "horizon": 20, "n_states": 200, "n_actions": 5, "episodes": 200}
+    yield Limit(
+        "multitask-euler: 20×20×200×5",
+        _python("-c", _EVALUATE.format("multitask-euler", "LayeredMDP", large)).megabytes,
+        "MB",
+        1000,
+    )
+
+
+def command_line() -> Iterator[Limit]:
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def run(name: str, experiment: str | Path, *options: str) -> Usage:
+            return _python("-m", "mtenvs", "run", experiment, "--out", Path(scratch, name), *options)
+
+        def written(seeds: int, agents: list[str], horizon: int) -> Path:
+            (path := Path(scratch, "experiment.toml")).write_text(_SWEEP.format(seeds, agents, horizon))
+            return path
+
+        run("warm", "default", "--seeds", "1")
+        yield Limit("mtenvs run", run("default", "default").wall, "s", 60)
+        yield Limit("mtenvs run figure-b.2", run("b.2", "figure-b.2").wall, "s", 60)
+        one, two = (run(count, written(30, ["ind-beta-ts"], 50_000), "--workers", count) for count in "12")
+        yield Limit("two workers' share of one's time", two.wall / one.wall, "×", 1 / 1.7)
+        short = run("short", written(500, ["ind-ucb", "random"], 10), "--workers", "1")
+        yield Limit("10,000 short runs with their report, a run", short.wall / 10, "ms", 5)
+        yield Limit("10,000 short runs: the largest process", short.megabytes, "MB", 500)
+        yield Limit("10,000 short runs: resuming", run("short", Path(scratch, "experiment.toml")).megabytes, "MB", 1000)

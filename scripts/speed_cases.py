@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import pettingzoo
-from timing import seconds_per_call
 
 import mtagents
 import mtenvs  # noqa: F401
 from mtenvs.bench import evaluate
+from timing import seconds_per_call
 
 
 class Row(NamedTuple):

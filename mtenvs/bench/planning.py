@@ -135,7 +135,11 @@ def _points(sweep: Sweep, fixed: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _label(name: str, point: dict[str, Any]) -> str:
-    return f"{name} ({', '.join(f'{key}={value}' for key, value in point.items())})" if point else name
+    return f"{name} ({', '.join(f'{key}={_shown(value)}' for key, value in point.items())})" if point else name
+
+
+def _shown(value: Any) -> str:
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def _claim(kind: str, parts: list[Part], taken: set[str], mend: str) -> None:

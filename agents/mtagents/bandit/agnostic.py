@@ -33,8 +33,8 @@ class CorralState(NamedTuple):
     def update(self, desk: Desk) -> bool:
         leader, loss, anyone = self.leader[0], 0.0, False
         for player in range(len(desk.actions)):
-            self.proposals[leader, player] = desk.actions[player]
             if is_active(desk, player):
+                self.proposals[leader, player] = desk.actions[player]
                 loss, anyone = loss + 1.0 - desk.rewards[player], True
         if not anyone:
             return False

@@ -1,0 +1,89 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import mtagents
+from mtenvs.bench import evaluate
+from support import MDP, mean_regret, play
+
+
+def test_the_proofs_bonus_brackets_the_optimal_values():
+    env = gym.make(MDP, n_players=4, horizon=2, n_states=2, n_actions=2, episodes=2000)
+    agent, truth = mtagents.make("multitask-euler", env, bonus_scale=1.0), env.instance.q_values
+    for seed in range(20):
+        evaluate(agent, env, seed)
+        lower, upper = agent.q_bounds()
+        assert (lower <= truth).all()
+        assert (truth <= upper).all()
+    assert (upper - lower).min() < 0.2
+
+
+def test_euler_follows_the_printed_bonus():
+    agent = mtagents.MultiTaskEuler(2, [1, 2], 1, epsilon=0.01, bonus_scale=0.002, delta=0.1)
+    for round_ in range(40):
+        middle = [1 + round_ % 2, 1]
+        agent.update([0, 0], [0, 0], [0.5, 0.25], middle)
+        agent.update(middle, [0, 0], [round_ % 2 * 0.5, 0], [3, 3])
+    agent.act([0, 0])
+    (_, *low), (first, *high) = (bound[0, :, 0] for bound in agent.q_bounds())
+    low, high = np.array(low), np.array(high)
+
+    def upper(count, reward, chances, bias):
+        rate = np.log(2 * 3 * count / 0.1) / count
+        spread, width = chances @ (high - chances @ high) ** 2, chances @ (high - low) ** 2
+        roots = np.sqrt(np.array([1, spread, width, 3 * width]) * rate).sum()
+        return reward + chances @ high + 4 * bias + 0.002 * (roots + 2 * rate + 2 * 3 * rate)
+
+    assert first == pytest.approx(
+        min(upper(40, 0.5, np.array([0.5, 0.5]), 0), upper(80, 0.375, np.array([0.75, 0.25]), 0.01))
+    )
+
+
+def test_a_policy_is_fixed_for_its_episode():
+    env = gym.make(MDP)
+    agent = mtagents.make("multitask-euler", env)
+    seen, _ = play(env, agent, env.reset(seed=0)[0], 41)
+    planned = agent.policy
+    seen, _ = play(env, agent, seen, 3)
+    assert np.array_equal(agent.policy, planned)
+    play(env, agent, seen, 1)
+    assert not np.array_equal(agent.policy, planned)
+
+
+@pytest.mark.parametrize(("epsilon", "most"), [(0.01, 1 / 3), (0.1, 1.1), (0.5, 1.1)])
+def test_multitask_euler_gains_when_it_can_and_never_loses(epsilon, most):
+    shared, alone = (mean_regret(name, MDP, 3, epsilon=epsilon) for name in ("multitask-euler", "ind-euler"))
+    assert shared <= most * alone
+
+
+def test_naive_pooling_fails_on_unrelated_mdps_and_hier_psrl_does_not():
+    naive, euler, hier, psrl = (
+        mean_regret(name, MDP, 3, family="unrelated") for name in ("naive-euler", "ind-euler", "hier-psrl", "ind-psrl")
+    )
+    assert naive > 2 * euler
+    assert hier <= 1.25 * psrl
+
+
+def test_hier_psrl_halves_the_regret_of_the_best_other_learner():
+    ratios = [
+        mean_regret("hier-psrl", MDP, 4, epsilon=epsilon) / mean_regret("multitask-euler", MDP, 4, epsilon=epsilon)
+        for epsilon in (0.01, 0.05)
+    ]
+    assert np.prod(ratios) ** 0.5 <= 0.5
+
+
+def test_hier_psrl_reports_what_it_learned():
+    alike, unrelated = (
+        evaluate("hier-psrl", gym.make(MDP, family=family, episodes=1000)).agent.similarity()
+        for family in ("random", "unrelated")
+    )
+    assert alike.trust.min() > 0.9 > 0.2 > unrelated.trust.max()
+    assert alike.spread.max() < 0.05 < unrelated.spread.mean()
+
+
+@pytest.mark.parametrize("family", ["riverswim", "lock"])
+@pytest.mark.parametrize("name", ["multitask-euler", "ind-euler", "ind-ucbvi", "ind-psrl", "hier-psrl"])
+def test_defaults_learn_under_hard_exploration(name, family):
+    env = gym.make(MDP, family=family, episodes=4000)
+    curve = evaluate(name, env).curve
+    assert curve[-1] - curve[-11] < 0.1 * evaluate("random", env).regret / 10

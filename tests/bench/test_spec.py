@@ -1,0 +1,46 @@
+import pytest
+
+from mtenvs.bench import Experiment
+from mtenvs.bench.builtin import SUITES
+from mtenvs.bench.planning import plan
+
+CLEAN = 'seeds = 2\nagents = ["random"]\n[[tasks]]\nenv = "mtenvs/MultiTaskBandit-v0"\nkwargs = { horizon = 5 }\n'
+
+
+def planned(tmp_path, text):
+    (tmp_path / "e.toml").write_bytes(text.encode())
+    return plan(Experiment.load(tmp_path / "e.toml"))
+
+
+@pytest.mark.parametrize("name", SUITES)
+def test_built_in_suites_are_valid(name):
+    assert len(plan(Experiment.load(name))) >= 5
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seeds", "seed", "Unknown key 'seed'. Did you mean 'seeds'"),
+        ("kwargs", "kwarg", r"tasks\[0\]: Unknown key 'kwarg'. Did you mean 'kwargs'"),
+        ("= 2", '= "two"', "seeds: Input should be a valid integer, not 'two'"),
+        ("= 2", "= ", "line 1"),
+        ("horizon", "horizn", r"tasks\[0\]: Unknown argument 'horizn'. Did you mean 'horizon'"),
+        ("Bandit-v0", "Bandits-v0", "Did you mean 'mtenvs/MultiTaskBandit-v0'"),
+        ('"random"', '"randm"', "Did you mean 'random'"),
+        ('"random"', '"random", "random"', "Give each a label"),
+        ('"random"', '"nowhere:Agent"', "no module 'nowhere'"),
+        ('"random"', '{ name = "ind-ucb", params = { k = 1 } }', "Unknown IndUCB parameter 'k'"),
+        ('"random"', '{ name = "random", params = { seed = 1 } }', "all runs would share it"),
+        ('"random"', "", "no agent"),
+        ("5 }", "5 }\nsweep = { horizon = [1] }", "both fixed and swept"),
+        ("5 }", "5 }\nsweep = { n_arms = 3 }", r"sweep.n_arms: Input should be a valid list"),
+        ("seeds = 2\nagents = [", 'seeds = 1_000_000\nagents = ["oracle", ', "above the limit"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        planned(tmp_path, CLEAN.replace(old, new))
+
+
+def test_a_file_saved_on_windows_is_the_same_experiment(tmp_path):
+    assert planned(tmp_path, "\ufeff" + CLEAN.replace("\n", "\r\n"))[0].key == planned(tmp_path, CLEAN)[0].key

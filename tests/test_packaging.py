@@ -1,0 +1,27 @@
+import os
+import zipfile
+
+from support import ROOT, python
+
+
+def test_the_wheel_runs_beside_a_users_agents_folder_with_nowhere_to_cache(tmp_path):
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    assert {path.parent.name for path in (tmp_path / "site").glob("*/py.typed")} == {"mtenvs", "mtagents", "mtkernel"}
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents" / "__init__.py").write_text("raise ImportError('the user has a package of this name')")
+    # Nothing can be created below a plain file, not even by root.
+    (blocked := tmp_path / "home").write_text("")
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment |= {"PYTHONPATH": str(tmp_path / "site"), "PYTHONWARNINGS": "error::DeprecationWarning"}
+    before = set((tmp_path / "site").rglob("*"))
+    code = "import mtagents, mtkernel.jit, mtenvs.cli;"
+    code += "print(mtagents.__file__, mtkernel.jit.cache_folder()); mtenvs.cli.app()"
+    options = ["--agent", "ind-ucb", "--seeds", "2", "--set", "horizon=100", "--workers", "1"]
+    done = python("-c", code, "run", *options, cwd=tmp_path, env=environment)
+    assert done.stdout.startswith(f"{tmp_path / 'site' / 'mtagents' / '__init__.py'} None")
+    assert "Compiling" in done.stderr
+    assert (tmp_path / "results" / "default" / "report.html").is_file()
+    assert set((tmp_path / "site").rglob("*")) == before

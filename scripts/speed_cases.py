@@ -20,8 +20,10 @@ class Row(NamedTuple):
     target: float = 0.0  # the least speed-up that we promise
 
 
-BANDITS = [{"n_players": m, "n_arms": k} for m, k in ((2, 2), (20, 10), (2000, 10), (20, 1000), (2000, 1000))]
-MDPS = [{"n_players": 10}, {"n_players": 20, "horizon": 20, "n_states": 200, "n_actions": 5}]
+BANDITS: list[Any] = [
+    {"n_players": m, "n_arms": k} for m, k in ((2, 2), (20, 10), (2000, 10), (20, 1000), (2000, 1000))
+]
+MDPS: list[Any] = [{"n_players": 10}, {"n_players": 20, "horizon": 20, "n_states": 200, "n_actions": 5}]
 SIZES = {"MultiTaskBandit": BANDITS, "ActiveSetBandit": BANDITS, "LayeredMDP": MDPS}
 # An agent's peer policy, and the speed-up promised at the papers' size.
 PEERS = {
@@ -62,10 +64,12 @@ def environments() -> Iterator[Row]:
             )
             for view, movers in (("", players), ("Turns", 1)) if players <= 20 else ():
                 vector = _step(gym.make_vec(f"mtenvs/{name}{view}-v0", 4096, **size)) / (4096 * movers)
-                yield Row(f"{title}: {view.lower() or 'team'} vector, a move", vector, "gymnax", 5 * ("Bandit" in name))
+                yield Row(
+                    f"{title}: {view.lower() or 'team'} vector, a player", vector, "gymnax", 5 * ("Bandit" in name)
+                )
     for name in ("RegionalBandit", "DriftingRegionalBandit"):
         yield Row(f"{name}: step", _step(gym.make(f"mtenvs/{name}-v0")), "FrozenLake", 2)
-        yield Row(f"{name}: vector, a move", _step(gym.make_vec(f"mtenvs/{name}-v0", 4096)) / 4096, "gymnax", 5)
+        yield Row(f"{name}: vector, a player", _step(gym.make_vec(f"mtenvs/{name}-v0", 4096)) / 4096, "gymnax", 5)
     yield Row("PreferenceQuery: step", _step(gym.make("mtenvs/PreferenceQuery-v0")), "FrozenLake")
 
 

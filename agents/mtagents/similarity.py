@@ -57,10 +57,10 @@ def pool_dispersions(evidence: Floats, dispersions: Floats) -> None:
     for level in range(levels):
         common[level] = 0.0
     for unit in range(len(dispersions)):
-        _normalise(evidence[unit])
+        normalise(evidence[unit])
         for level in range(levels):
             common[level] += math.log((1.0 - _APART) * evidence[unit, level] + _APART / levels)
-    _normalise(common)
+    normalise(common)
     for unit in range(len(dispersions)):
         alone = pooled = 0.0
         for level in range(levels):
@@ -72,7 +72,7 @@ def pool_dispersions(evidence: Floats, dispersions: Floats) -> None:
 
 
 @kernel
-def _normalise(logs: Floats) -> None:
+def normalise(logs: Floats) -> None:
     largest, total = -math.inf, 0.0
     for place in range(len(logs)):
         largest = max(largest, logs[place])

@@ -1,6 +1,6 @@
 """The ground truth of a multi-player bandit (Wang, 2024, Definition 2.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,8 +37,8 @@ class BanditInstance(Frozen):
         means: object,
         epsilon: float | None = None,
         *,
-        players: Sequence[object] | None = None,
-        arms: Sequence[object] | None = None,
+        players: Iterable[object] | None = None,
+        arms: Iterable[object] | None = None,
         log: RewardLog | None = None,
     ) -> None:
         table = checks.numbers("means", means)
@@ -88,7 +88,7 @@ def checked_sizes(n_players: int, n_arms: int) -> tuple[int, int]:
     return n_players, n_arms
 
 
-def _labels(name: str, labels: Sequence[object] | None, count: int) -> tuple[str, ...]:
+def _labels(name: str, labels: Iterable[object] | None, count: int) -> tuple[str, ...]:
     texts = tuple(map(str, range(count) if labels is None else labels))
     if len(texts) != count or len(set(texts)) != count:
         raise ValueError(f"{name} must hold {count} different labels; it has {len(set(texts))} in {len(texts)}.")

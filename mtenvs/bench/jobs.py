@@ -63,7 +63,8 @@ def failure(message: str) -> dict[str, Any]:
 def _run(job: Job) -> dict[str, Any]:
     if job.source != source_digest():
         raise RuntimeError("This worker has another version of mtenvs than the runner. Install the same on both.")
-    env = make_env(*job.task.open(), job.seed)
+    env_id, kwargs = job.task.open()
+    env = make_env(env_id, kwargs, job.seed)
     agent, params = job.agent.open()
     if isinstance(agent, str) and ":" in agent:
         __import__(agent.partition(":")[0])  # so that what it imports is seeded below

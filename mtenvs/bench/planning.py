@@ -48,7 +48,7 @@ def plan(experiment: Experiment) -> list[Cell]:
     )
     checks.within_limit("The number of runs", experiment.seeds * sum(counts), MAX_RUNS)
     invalidate_caches()
-    fingerprint, cells, labels = Fingerprinter(experiment.folder), [], set()
+    fingerprint, cells, labels = Fingerprinter(experiment.folder), [], set[str]()
     for place, spec in enumerate(experiment.tasks):
         try:
             tasks = list(_tasks(spec, place, experiment, fingerprint))

@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mtenvs.core.world import ACTION_CLASSES
 from mtkernel.files import write_atomically
 from mtkernel.sources import source_digest
 
 FORMAT_VERSION = 1
-_CLASSES = ("optimal", "near_optimal", "subpar")
 _LIBRARIES = ("mtenvs", "numpy", "numba", "scipy", "scikit-learn", "gymnasium", "stable-baselines3", "torch")
 
 SCHEMA = pa.schema(
@@ -27,8 +27,8 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("key", "task", "agent", "status", "message")),
         ("seed", pa.int64()),
         *((name, pa.float64()) for name in ("regret", "relative_error", "identity_error", "seconds")),
-        *((f"pulls_{name}", pa.int64()) for name in _CLASSES),
-        *((f"regret_{name}", pa.float64()) for name in _CLASSES),
+        *((f"pulls_{name}", pa.int64()) for name in ACTION_CLASSES),
+        *((f"regret_{name}", pa.float64()) for name in ACTION_CLASSES),
         ("steps", pa.list_(pa.int64())),
         ("curve", pa.list_(pa.float64())),
         ("regret_per_player", pa.list_(pa.float64())),

@@ -79,7 +79,7 @@ def _imports(name: str, source: Source) -> list[str]:
     return found
 
 
-class _Copies(MetaPathFinder, SourceLoader):
+class _Copies(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     """Imports modules from their copies. It reads no bytecode, which can be stale after a quick edit."""
 
     def __init__(self) -> None:

@@ -107,7 +107,7 @@ def inspect(
     reward_range: RewardRange = None,
     unseen: Unseen = None,
 ) -> None:
-    """Show an instance's ε, gaps, subpar arms and heat map."""
+    """Show an instance's epsilon, gaps, subpar arms and heat map."""
     from mtenvs.cli import arguments, describing
 
     data = _given(log=log, means=means, player=player, arm=arm, reward=reward, reward_range=reward_range, unseen=unseen)

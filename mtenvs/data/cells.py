@@ -1,8 +1,9 @@
 """Reads a file or data frame as a grid of text cells, and cells as labels or numbers."""
 
-import glob
 import os
+import tempfile
 from pathlib import Path
+from typing import TypeAlias
 
 import duckdb
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from mtkernel import checks
 from mtkernel.arrays import Floats
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 MAX_BYTES = 2**30
 
@@ -33,17 +34,19 @@ def _read_file(path: Path) -> pd.DataFrame:
     if not path.is_file():
         raise ValueError(f"There is no file {path}. Check the path.")
     checks.within_limit(f"The size of {path} in bytes", path.stat().st_size, MAX_BYTES)
-    literal = glob.escape(str(path.resolve()))
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             with path.open("rb") as file:
                 return _with_header(pd.read_parquet(file))
-        with duckdb.connect() as database:
-            options = {"header": False, "all_varchar": True, "null_padding": True, "hive_partitioning": False}
-            return database.read_csv(literal, **options).df()
+        # DuckDB gets a copy: it would expand * and [ in the name, and it refuses mixed line endings.
+        with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+            (copy := Path(folder, "table.csv")).write_text(path.read_text("utf-8"), "utf-8")
+            return database.read_csv(copy, header=False, all_varchar=True, null_padding=True, parallel=False).df()
     except (duckdb.Error, ValueError) as error:
-        cause = " ".join(str(error).splitlines()[:3])
-        raise ValueError(f"{path} cannot be read: {cause} Save it as CSV in UTF-8, or as .parquet.") from None
+        cause = " ".join(str(error).splitlines()[:4])
+        raise ValueError(
+            f"{path} cannot be read: {cause} Correct it, and save it as CSV in UTF-8 or as .parquet."
+        ) from None
 
 
 def _with_header(frame: pd.DataFrame) -> pd.DataFrame:

@@ -77,13 +77,17 @@ def _find_columns(name: str, cells: pd.DataFrame, wanted: tuple[str, ...]) -> tu
     rows = rows[(rows != header).any(axis=1)]  # files that were joined repeat their header
     if rows.empty:
         raise ValueError(f"{name} has a header but no rows.")
+    last = max(column for column, title in enumerate(header) if title)
+    if (overlong := rows.iloc[:, last + 1 :].ne("").any(axis=1)).any():
+        row = ", ".join(rows[overlong].iloc[0])
+        raise ValueError(f"{name}: the row {row[:80]!r} has more cells than the header. Quote cells that hold commas.")
     return rows, [titles.index(key) for key in keys]
 
 
 def _labels(name: str, rows: pd.DataFrame, column: int, title: str) -> tuple[Ints, np.ndarray]:
     """Each row's label as a number, and the labels in natural order."""
     codes, found = pd.factorize(rows.iloc[:, column])
-    labels, spellings = found.tolist(), {}
+    labels, spellings = found.tolist(), dict[str, str]()
     for code, label in enumerate(labels):
         if not label:
             row = ", ".join(rows.iloc[int((codes == code).argmax())])

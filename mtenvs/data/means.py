@@ -8,6 +8,7 @@ from mtenvs.data.cells import Source, checked_range, fold, read_cells, read_rewa
 from mtkernel import checks
 
 _LABEL_TITLES = ("", "player", "players", "playerid", "task", "user", "id", "index", "name", "label")
+_SUMMARY_LABELS = ("total", "sum", "mean", "average")
 
 
 def read_means(
@@ -18,10 +19,14 @@ def read_means(
     header, rows = _split_header(name, cells)
     label_column = _label_column(name, header, rows, player)
     columns = [column for column in range(len(header)) if column != label_column]
+    if not all(header[column] for column in columns):
+        raise ValueError(f"{name} has a column without a name, or a row with too many cells. Name each arm.")
     checked_sizes(len(rows), len(columns))
     ends = checked_range(reward_range)
     means = np.column_stack([read_rewards(name, rows, column, header[column], ends) for column in columns])
     players = None if label_column is None else rows.iloc[:, label_column].tolist()
+    if players and fold(players[-1]) in _SUMMARY_LABELS:
+        raise ValueError(f"{name}: the last row, {players[-1]!r}, looks like a summary. Remove or rename it.")
     arms = [header[column] for column in columns]
     for kind, labels in (("player", pd.Series(players or [], dtype=object)), ("arm", pd.Series(arms))):
         if labels.duplicated().any():

@@ -13,6 +13,7 @@ FORMS = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "tabs": lambda text: text.replace(",", "\t"),
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 2),
     "title": lambda text: "My data\n\n" + text,
     "padded title": lambda text: "My data,,\n,,\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n\n", 2) + ",,\n",
@@ -86,6 +87,8 @@ def test_unseen_pairs_need_a_policy(tmp_path):
         (LOG.replace("bo,j2", ",j2"), "has no 'who'"),
         ("who,item,score\n", "no rows"),
         ("", "empty"),
+        (LOG.replace("4.5", "4,5"), "more cells than the header"),
+        pytest.param(LOG + "bo,j2,1\n" * 30_000 + "bo,j2,4,5\n", "bo,j2,4,5", id="late comma"),
     ],
 )
 def test_faulty_logs_are_explained(tmp_path, text, message):

@@ -102,7 +102,7 @@ class RobustAggAgnostic(BanditLearner):
         count = math.ceil(math.log2(self.n_players * horizon)) + 1
         stream = new_stream(seed)
         self.state = CorralState(
-            bounds=new_bounds(self.shape, 0.5 ** np.arange(count), confidence * 2 * count),
+            bounds=new_bounds(self.shape, np.logspace(0, count - 1, count, base=0.5), confidence * 2 * count),
             proposals=np.zeros((count, self.n_players), np.int64),
             weights=np.full(count, 1 / count),
             chances=np.full(count, 1 / count),

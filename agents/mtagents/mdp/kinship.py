@@ -11,27 +11,22 @@ from mtkernel.arrays import Floats
 from mtkernel.jit import kernel
 
 REWARDS, TRANSITIONS = range(2)
-_REFIT_GROWTH = 1.2
 
 
 class Kinship(NamedTuple):
     dispersions: Floats  # (rewards or transitions, player)
     evidence: Floats  # (rewards or transitions, player + 1, level)
-    visits_to_refit: Floats  # (2,) all visits so far, and their number at the next refit
 
 
 def new_kinship(n_players: int) -> Kinship:
     dispersions = np.full((2, n_players), DISPERSIONS.mean())
-    return Kinship(dispersions, np.zeros((2, n_players + 1, len(DISPERSIONS))), np.array([0.0, 1.0]))
+    return Kinship(dispersions, np.zeros((2, n_players + 1, len(DISPERSIONS))))
 
 
 @kernel
-def refit_if_due(kinship: Kinship, experience: Experience) -> None:
+def refit_kinship(kinship: Kinship, experience: Experience) -> None:
     """Score each dispersion by how well the others' data then predicts a player's own."""
-    everyone, progress = kinship.dispersions.shape[1], kinship.visits_to_refit
-    if progress[0] < progress[1]:
-        return
-    progress[1] = _REFIT_GROWTH * progress[0]
+    everyone = kinship.dispersions.shape[1]
     for player in range(everyone):
         for level in range(len(DISPERSIONS)):
             rewards = transitions = 0.0

@@ -1,24 +1,30 @@
 """Posterior sampling (Osband, Russo and Van Roy, 2013): alone, and with a prior learned from the others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from mtagents.learner import new_stream
-from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, follow_plans, remember
-from mtagents.mdp.kinship import REWARDS, TRANSITIONS, Kinship, lent_share, new_kinship, refit_if_due
+from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, follow_plans, pair_of, remember
+from mtagents.mdp.kinship import REWARDS, TRANSITIONS, Kinship, lent_share, new_kinship, refit_kinship
+from mtagents.mdp.profile import STRENGTH, Profile, draw_centre, new_profile, refit_profile, score_pair
 from mtagents.protocol import Desk, is_active
 from mtagents.similarity import DISPERSIONS, Similarity
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
-from mtkernel.jit import call, kernel
+from mtkernel.jit import bind, kernel
 from mtkernel.random import below, beta, gamma, uniform
+
+_REFIT_GROWTH = 1.2
 
 
 class PSRLState(NamedTuple):
     experience: Experience
     kinship: Kinship
+    profile: Profile
+    visits_to_refit: Floats  # (2,) all visits so far, and their number at the next refit
     values: Floats  # (state,) scratch
     stream: Streams
     sharpness: float
@@ -31,9 +37,11 @@ class PSRLState(NamedTuple):
         follow_plans(self, desk)
 
     def update(self, desk: Desk) -> bool:
-        needs_room, progress = remember(self.experience, desk), self.kinship.visits_to_refit
+        needs_room, progress = remember(self.experience, desk), self.visits_to_refit
         for player in range(len(desk.actions)):
-            progress[0] += is_active(desk, player)
+            if self.shares and is_active(desk, player):
+                progress[0] += 1.0
+                score_pair(self.profile, self.experience, pair_of(desk, player))
         return needs_room or (self.shares and progress[0] >= progress[1])
 
     def plan(self, player: int, n_actions: int) -> None:
@@ -53,15 +61,17 @@ def _sample_value(state: PSRLState, player: int, pair: int, layer: int) -> float
     experience, everyone, stream = state.experience, len(state.experience.policy), state.stream
     own, earned = experience.visits[player, pair], experience.earned[player, pair]
     others, on_rewards, on_transitions = experience.visits[everyone, pair] - own, 0.0, 0.0
-    sharpness = state.sharpness
+    # What is common among the pairs joins the others' rewards as pseudo-visits, and is trusted as far.
+    sharpness, theirs, heard = state.sharpness, experience.earned[everyone, pair] - earned, others + STRENGTH
     if state.shares:
-        on_rewards = lent_share(others, state.kinship.dispersions[REWARDS, player])
+        on_rewards = lent_share(heard, state.kinship.dispersions[REWARDS, player])
         on_transitions = lent_share(others, state.kinship.dispersions[TRANSITIONS, player])
+        theirs += STRENGTH * draw_centre(state.profile, pair, stream)
         if uniform(stream, 0) < state.doubt:
-            most, sharpness = state.hearsay / max(others, 1.0), 1.0
+            most, sharpness = state.hearsay / heard, 1.0
             on_rewards, on_transitions = min(on_rewards, most), min(on_transitions, most)
-    earned += on_rewards * (experience.earned[everyone, pair] - earned)
-    missed = own + on_rewards * others - earned
+    earned += on_rewards * theirs
+    missed = own + on_rewards * heard - earned
     reward = beta(stream, 0, 1.0 + sharpness * earned, 1.0 + sharpness * missed)
     starts = experience.layer_starts
     if layer + 2 == len(starts):
@@ -81,16 +91,22 @@ def _sample_value(state: PSRLState, player: int, pair: int, layer: int) -> float
 
 
 class PSRL(MDPLearner):
-    def _start(self, sharpness: float, unseen: float, seed: int | None, *sharing: float) -> None:
+    shares = False
+
+    def _start(self, sharpness: float, unseen: float, doubt: float, hearsay: float, seed: int | None) -> None:
+        sharpness = checks.positive("sharpness", sharpness)
         self.state = PSRLState(
-            self.new_experience(),
-            new_kinship(self.n_players),
-            np.zeros(self.n_states),
-            new_stream(seed),
-            checks.positive("sharpness", sharpness),
-            checks.positive("unseen", unseen),
-            *(sharing or (0.0, 0.0)),
-            shares=bool(sharing),
+            experience=self.new_experience(),
+            kinship=new_kinship(self.n_players),
+            profile=new_profile(self.n_pairs, sharpness),
+            visits_to_refit=np.array([0.0, 1.0]),
+            values=np.zeros(self.n_states),
+            stream=new_stream(seed),
+            sharpness=sharpness,
+            unseen=checks.positive("unseen", unseen),
+            doubt=checks.real("doubt", doubt, 0.0, 1.0),
+            hearsay=checks.real("hearsay", hearsay),
+            shares=self.shares,
         )
 
 
@@ -108,11 +124,13 @@ class IndPSRL(PSRL):
         seed: int | None = None,
     ) -> None:
         super().__init__(n_players, layer_sizes, n_actions)
-        self._start(sharpness, unseen, seed)
+        self._start(sharpness, unseen, 0.0, 0.0, seed)
 
 
 class HierPSRL(PSRL):
     """Needs neither ε nor the number of episodes. The method and its settings are described in docs/agents.md."""
+
+    shares = True
 
     def __init__(
         self,
@@ -120,18 +138,29 @@ class HierPSRL(PSRL):
         layer_sizes: Sequence[int],
         n_actions: int,
         *,
-        sharpness: float = 2.0,
+        sharpness: float = 1.5,
         unseen: float = 1.0,
-        doubt: float = 0.002,
+        doubt: float = 0.001,
         hearsay: float = 4.0,
         seed: int | None = None,
     ) -> None:
         super().__init__(n_players, layer_sizes, n_actions)
-        self._start(sharpness, unseen, seed, checks.real("doubt", doubt, 0.0, 1.0), checks.real("hearsay", hearsay))
+        self._start(sharpness, unseen, doubt, hearsay, seed)
 
     def upkeep(self) -> None:
         super().upkeep()
-        call(refit_if_due, self.state.kinship, self.state.experience)
+        progress, refits = self.state.visits_to_refit, self._refits
+        if progress[0] >= progress[1]:
+            progress[1] = _REFIT_GROWTH * progress[0]
+            for refit in refits:
+                refit()
+
+    @cached_property
+    def _refits(self) -> tuple[Callable[[], None], ...]:
+        state = self.state
+        return bind(refit_kinship, state.kinship, state.experience), bind(
+            refit_profile, state.profile, state.experience
+        )
 
     def similarity(self) -> Similarity:
         """The spread between the players' rewards by state and action, and each player's trust in the others."""

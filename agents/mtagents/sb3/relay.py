@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from greenlet import getcurrent, greenlet
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from stable_baselines3.common.logger import Logger
 
 from mtagents.sb3.vec_env import Lanes
@@ -28,7 +29,7 @@ class Training:
 
     def __init__(self, relay: Relay, build: Callable[[Relay], Any], steps: int) -> None:
         self.relay = relay
-        self.generators = np.random.MT19937(0), torch.get_rng_state()
+        self.generators: tuple[Any, Any] = np.random.MT19937(0), torch.get_rng_state()
         python_state = random.getstate()
         try:
             self.model = model = self._apart(build, relay)
@@ -61,6 +62,6 @@ class Training:
             self._swap_generators()
 
     def _swap_generators(self) -> None:
-        ours, self.generators = self.generators, (np.random.get_bit_generator(), torch.get_rng_state())
-        np.random.set_bit_generator(ours[0])
+        ours, self.generators = self.generators, (get_bit_generator(), torch.get_rng_state())
+        set_bit_generator(ours[0])
         torch.set_rng_state(ours[1])

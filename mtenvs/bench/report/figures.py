@@ -55,7 +55,7 @@ class Gallery:
         """Regret curves, then each agent's pulls and regret by class of action."""
         finished = [row for row in board.rows if row["runs"]]
         rows = finished[:_MAX_LINES][::-1]
-        figure = Figure((12, 3.9))
+        figure: Any = Figure((12, 3.9))
         curves, pulls, regrets = (
             figure.add_axes((left, 0.13, width, 0.77)) for left, width in ((0.06, 0.37), (0.68, 0.14), (0.845, 0.14))
         )
@@ -91,7 +91,8 @@ class Gallery:
         columns = min(len(panels), 3)
         rows = math.ceil(len(panels) / columns)
         width, height = (6 if columns == 1 else 3.4 * columns) + 3, max(3 * rows, 3.8)
-        figure, lines = Figure((width, height)), {}
+        figure: Any = Figure((width, height))
+        lines: dict[str, Any] = {}
         margins = {"left": 0.75 / width, "right": 1 - 3 / width, "bottom": 0.55 / height, "top": 1 - 0.35 / height}
         grid = figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.45, **margins)
         for place, (title, panel) in enumerate(panels):
@@ -123,9 +124,7 @@ class Gallery:
         if not numeric:
             axes.set_xticks(list(places.values()), [textwrap.fill(_short(text, 24), 12) for text in places])
         elif (least := min((value for value in values if value > 0), default=math.inf)) * 30 < max(values):
-            axes.set_xscale(
-                *["log"] if min(values) > 0 else ["symlog"], **{} if min(values) > 0 else {"linthresh": least}
-            )
+            axes.set_xscale(**{"value": "log"} if min(values) > 0 else {"value": "symlog", "linthresh": least})
             axes.xaxis.set(major_formatter=FuncFormatter(_tick), minor_locator=NullLocator())
         else:
             _tidy(axes.xaxis, 5)

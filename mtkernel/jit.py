@@ -5,6 +5,7 @@ without reference counting, and it checks no bounds.
 """
 
 import hashlib
+import inspect
 import os
 import tempfile
 from collections.abc import Callable
@@ -17,7 +18,7 @@ import numba
 from numba.extending import overload, register_jitable
 from platformdirs import user_cache_path
 
-from mtkernel.sources import source_digest
+from mtkernel.sources import PACKAGES, source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -97,7 +98,7 @@ def is_compiling() -> bool:
 @cache
 def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Callable[..., Any]:
     dispatcher = numba.njit(**_OPTIONS)(function)
-    if (root := cache_folder()) is not None:
+    if (root := cache_folder()) is not None and _is_ours(function, *types):
         # One folder per signature: processes that add different signatures to one index can cross them.
         folder = root / hashlib.sha256(f"{function.__name__}{types}".encode()).hexdigest()[:16]
         with _cache_setting:
@@ -109,6 +110,14 @@ def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Callable[.
     entry_point = dispatcher.compile(types)
     _dispatchers.append(dispatcher)
     return entry_point
+
+
+def _is_ours(*parts: Any) -> bool:
+    """Whether a kernel and its states all come from the source that names the cache."""
+    states = [part for part in parts if hasattr(part, "instance_class")]
+    code = [*filter(inspect.isfunction, parts), *(state.instance_class for state in states)]
+    nested = all(_is_ours(*state.types) for state in states)
+    return nested and all(piece.__module__.partition(".")[0] in PACKAGES for piece in code)
 
 
 # An entry point does not keep its machine code alive; its dispatcher does.

@@ -57,7 +57,7 @@ class Agent:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read an agent of this class that `save` wrote. It continues as the saved one would have."""
         header, arrays = read_archive(path)
-        found = Agent.classes.get(header["class"])
+        found = cls if header["class"] == cls.__name__ else Agent.classes.get(header["class"])
         if found is None or not issubclass(found, cls):
             raise ValueError(f"{path} holds a {header['class']}, not a {cls.__name__}. Use mtagents.load.")
         agent = found(**header["settings"], **_section(arrays, _SETTING))

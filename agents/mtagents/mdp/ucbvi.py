@@ -54,8 +54,8 @@ class IndUCBVI(MDPLearner):
         layer_sizes: Sequence[int],
         n_actions: int,
         *,
-        bonus_scale: float = 1.0,
-        lower_order: float = 1.0,
+        bonus_scale: float = 0.5,
+        lower_order: float = 0.5,
     ) -> None:
         super().__init__(n_players, layer_sizes, n_actions)
         scales = checks.real("bonus_scale", bonus_scale), checks.real("lower_order", lower_order)

@@ -1,0 +1,52 @@
+"""Runs every code block of the README and the manual, a page at a time, in an empty folder."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```', re.MULTILINE)
+# A SLURM site on this machine alone: a job is a background process, and its id the process group's.
+SLURM = {
+    "sbatch": '#!/bin/sh\ncp "$1" job.$$\nsetsid sh job.$$ >/dev/null 2>&1 &\necho "Submitted batch job $!"\n',
+    "scancel": '#!/bin/sh\nkill -s TERM -- "-$1"\n',
+}
+LOOPBACK = {
+    "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": "{'host': '127.0.0.1', 'dashboard_address': '127.0.0.1:0'}",
+    "DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS": "['--host', '127.0.0.1', '--no-dashboard']",
+}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
+def test_code_blocks_run(page, tmp_path):
+    for name, script in SLURM.items():
+        (tmp_path / name).write_text(script)
+        (tmp_path / name).chmod(0o755)
+    program = []
+    for language, title, text in BLOCK.findall(page.read_text()):
+        if title:
+            (tmp_path / title).write_text(text)
+        elif language == "python":
+            program.append(text)
+        else:
+            assert language == "sh"
+            for command in (shlex.split(line, comments=True) for line in text.splitlines()):
+                if command[0] == "make":  # these run the tests themselves, so only their rules are checked
+                    subprocess.run([*command, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+                else:
+                    python("-m", *command, cwd=tmp_path)
+    path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
+    python("-c", "\n".join(program), cwd=tmp_path, env=os.environ | LOOPBACK | {"PATH": path}, timeout=240)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", BLOCK.sub("", page.read_text())):
+        text = (page.parent / target if target else page).read_text()
+        headings = [title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+        assert not anchor or anchor in headings

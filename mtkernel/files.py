@@ -7,6 +7,7 @@ from pathlib import Path
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
     target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -62,7 +63,7 @@ def environments() -> Iterator[Row]:
             yield Row(
                 f"{title}: AEC step", _aec_step(pettingzoo.make("aec", env_id, **size)), "rock-paper-scissors AEC", 2
             )
-            for view, movers in (("", players), ("Turns", 1)) if players <= 20 else ():
+            for view, movers in (("", players), ("Turns", 1)):
                 vector = _step(gym.make_vec(f"mtenvs/{name}{view}-v0", 4096, **size)) / (4096 * movers)
                 yield Row(
                     f"{title}: {view.lower() or 'team'} vector, a player", vector, "gymnax", 5 * ("Bandit" in name)
@@ -90,6 +91,9 @@ def agents() -> Iterator[Row]:
     for name in _learners("regional"):
         env = gym.make(f"mtenvs/{'Drifting' * name.startswith('sw')}RegionalBandit-v0", horizon=50_000)
         yield from _agent_rows(name, env, "16 arms, a pull", 50_000, 1, 16, True)
+    for name in ("sb3-ppo", "sb3-a2c", "sb3-dqn") if find_spec("stable_baselines3") else ():
+        env = gym.make("mtenvs/MultiTaskBandit-v0", horizon=300)
+        yield Row(f"{name}: evaluate, 20×10, a pull", min(evaluate(name, env).seconds for _ in range(2)) / 6000)
     for name in ("joint-metric", "subspace-metric"):
         yield Row(f"{name}: evaluate, a whole run", evaluate(name, gym.make("mtenvs/PreferenceQuery-v0")).seconds)
 

@@ -30,6 +30,9 @@ class Agent:
         bound = inspect.signature(agent.__init__).bind_partial(*args, **kwargs)  # type: ignore[misc]
         bound.apply_defaults()
         agent.settings = dict(bound.arguments)
+        for name, parameter in bound.signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                agent.settings |= agent.settings.pop(name)
         return agent
 
     def snapshot(self) -> dict[str, np.ndarray]:

@@ -63,4 +63,5 @@ AGENTS: dict[str, dict[str, Entry]] = {
     },
 }
 
+ORACLES = ("oracle", "subspace-metric-oracle-bounds")  # the only agents that are told the truth
 PATHS = {entry.path.split(":")[1]: f"mtagents.{entry.path}" for by in AGENTS.values() for entry in by.values()}

@@ -1,5 +1,6 @@
 """Builds agents from an environment's public knowledge."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from functools import cache
@@ -7,9 +8,11 @@ from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
 
-from mtagents.catalogue import AGENTS
+from mtagents.catalogue import AGENTS, ORACLES
 from mtagents.views import TeamAgent
 from mtkernel import checks
+
+_SPACE_STREAM = 5
 
 
 class Briefing(SimpleNamespace):
@@ -26,6 +29,7 @@ def brief(env: Any) -> Briefing:
         raise ValueError(f"{env!r} is not an mtenvs environment. Make one with gym.make('mtenvs/...').")
     if hasattr(env, "num_envs"):
         raise ValueError("An agent plays one environment, not a vector of them. Use gym.make, not make_vec.")
+    env = getattr(env, "team", env)
     return Briefing(public=public, observation_space=env.observation_space, action_space=env.action_space, **public)
 
 
@@ -46,32 +50,39 @@ def make(agent: str | Callable[..., Any], env: Any, seed: int | None = None, **p
     `observation_space`, `action_space` and the entries of `env.unwrapped.public`.
     """
     briefing = brief(env)
-    offered = {**vars(briefing), "env": briefing, "seed": seed}
+    truth = {}
     factory = agent
     if isinstance(agent, str) and ":" in agent:
         factory = resolve_name(agent)
     elif isinstance(agent, str):
         factory = find(agent, briefing.problem)
-        if "oracle" in agent:
-            offered |= _truth(factory, env.unwrapped.instance)
+        if agent in ORACLES:
+            truth = _truth(factory, env.unwrapped.instance)
     assert not isinstance(factory, str)
     per_player = params.pop("per_player", False)
     if _is_sb3_algorithm(factory):
         factory, params = resolve_name("mtagents.sb3.agent:SB3Agent"), {"algorithm": factory, **params}
     if per_player:
         factory, params = resolve_name("mtagents.per_player:PerPlayer"), {"agent": factory, "params": params}
-    built = call_with(factory, offered, params)
+    built = call_with(factory, briefing, seed, params, **truth)
     if isinstance(built, TeamAgent):
         built.turns = briefing.public.get("turns", False)
     return built
 
 
-def call_with(factory: Callable[..., Any], offered: dict[str, Any], params: dict[str, Any]) -> Any:
-    """Call a factory with the user's parameters and with what it names of the offer."""
+def call_with(
+    factory: Callable[..., Any], briefing: Briefing, seed: int | None, params: dict[str, Any], **extra: Any
+) -> Any:
+    """Call a factory with the user's parameters and with what it names of the rest."""
     if not callable(factory):
         raise ValueError(f"{factory!r} cannot build an agent. Give a class or a function.")
     check_parameters(factory, params)
     names, required, _ = _signature(factory)
+    if {"env", "action_space"} & set(names):
+        # A space of the agent's own, so that `sample` follows its seed.
+        briefing = Briefing(**vars(briefing) | {"action_space": copy.deepcopy(briefing.action_space)})
+        briefing.action_space.seed(int(checks.generator(seed, _SPACE_STREAM).integers(2**32)))
+    offered = {**vars(briefing), "env": briefing, "seed": seed, **extra}
     arguments = {name: offered[name] for name in names if name in offered} | params
     if missing := [name for name in required if name not in arguments]:
         raise ValueError(
@@ -97,10 +108,16 @@ def _signature(factory: Callable[..., Any]) -> tuple[list[str], list[str], bool]
 
 @cache
 def _class_signature(factory: Any) -> tuple[list[str], list[str], bool]:
+    if factory is object:
+        return [], [], False
     if factory.__init__ is object.__init__:
         return _parameters(inspect.signature(factory))
     signature = inspect.signature(factory.__init__)
-    return _parameters(signature.replace(parameters=list(signature.parameters.values())[1:]))
+    names, required, takes_any = _parameters(signature.replace(parameters=list(signature.parameters.values())[1:]))
+    # **kwargs is taken to reach the parent, whose runs would not repeat without their seed.
+    if takes_any and "seed" not in names and "seed" in _class_signature(factory.__mro__[1])[0]:
+        names.append("seed")
+    return names, required, takes_any
 
 
 def _parameters(signature: inspect.Signature) -> tuple[list[str], list[str], bool]:

@@ -21,6 +21,11 @@ class Learner(TeamAgent):
 
     state: Any
 
+    def compile(self) -> Any:
+        """Get the kernels ready now, not at the first step."""
+        self.upkeep()
+        return (self._decide_turn, self._learn_turn) if self.turns else (self._decide, self._learn)
+
     def attend(self, report: int) -> None:
         """Act on what a kernel reported, other than that all is fine."""
         if report != NEEDS_UPKEEP:

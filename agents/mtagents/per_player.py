@@ -1,5 +1,6 @@
 """Turns any single-task agent into a team of independent copies."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -34,7 +35,7 @@ class PerPlayer(TeamAgent):
         briefing = Briefing(public=alone, observation_space=seen, action_space=actions, **alone)
         seeds = checks.generator(seed, _COPY_SEEDS).choice(2**32, self.n_players, replace=False).tolist()
         self.copies = [
-            call_with(agent, {**vars(briefing), "env": briefing, "seed": own, "player": player}, params or {})
+            call_with(agent, briefing, own, copy.deepcopy(params or {}), player=player)
             for player, own in enumerate(seeds)
         ]
 

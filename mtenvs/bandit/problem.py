@@ -36,8 +36,8 @@ class BanditProblem(Problem):
         if horizon is None:
             horizon = len(schedule) if is_table(schedule) and np.ndim(schedule) else DEFAULT_HORIZON
         self.budget = checks.whole("horizon", horizon, 1, checks.MAX_ROUNDS)
-        if means is not None and instance is not None:
-            raise ValueError("Give means or instance, not both.")
+        if (means is not None) + (instance is not None) + (family != "paper") > 1:
+            raise ValueError("Give one of means, instance and family, not both or all.")
         if means is not None:
             labels = {"players": means.index, "arms": means.columns} if hasattr(means, "columns") else {}
             instance = BanditInstance(means, options.pop("epsilon", None), **labels)

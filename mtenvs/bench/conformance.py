@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from mtagents.factory import brief
-from mtenvs.bench.evaluation import build_agent
+from mtenvs.bench.evaluation import build_agent, playable
 
 _BUILD = "Give a class or function whose arguments are your own parameters or among: seed, env, {}."
 
@@ -26,7 +26,7 @@ def check_agent(agent: Any, env: Any = None, *, steps: int = 200, **params: Any)
     """
     if env is None:
         env = gymnasium.make("mtenvs/ActiveSetBandit-v0", n_players=3, n_arms=4, horizon=steps)
-    env = gymnasium.make(env) if isinstance(env, str) else getattr(env, "team", env)
+    env = playable(env)
     first, second = (_play(agent, params, copy.deepcopy(env), steps) for _ in range(2))
     for step, (one, other) in enumerate(zip(first, second, strict=True)):
         if not np.array_equal(one, other):

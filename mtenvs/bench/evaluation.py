@@ -24,7 +24,7 @@ class Result:
     """Regret is collective pseudo-regret: the sum of the gaps of the actions taken."""
 
     regret: float
-    seconds: float  # CPU time, without compilation
+    seconds: float  # CPU time, without compiling the environment or a built-in learner
     compiled: bool
     agent: Any = field(repr=False)
     steps: Ints = field(repr=False, default_factory=lambda: np.zeros(0, np.int64))  # rounds, or episodes
@@ -46,7 +46,7 @@ def evaluate(
     `seed` and `params`. A built-in learner on an unwrapped environment takes the compiled loop unless
     `compiled` is False. With `exact`, each episode's `agent.policy` in an MDP is also evaluated exactly.
     """
-    env = gymnasium.make(env) if isinstance(env, str) else getattr(env, "team", env)
+    env = playable(env)
     problem = brief(env).problem
     agent = build_agent(agent, env, seed, params)
     if exact and (problem != "mdp" or env.unwrapped.by_turns or not hasattr(agent, "policy")):
@@ -58,6 +58,9 @@ def evaluate(
         _check_fit(agent, env.unwrapped)
     if compiled and not exact and _can_fuse(agent, env):
         return _measure(CompiledLoop(agent, env), agent, env, None)
+    env.unwrapped.compile()
+    if isinstance(agent, Learner):
+        agent.compile()
     losses = np.zeros(1)
 
     def score_policy() -> None:
@@ -65,6 +68,15 @@ def evaluate(
 
     loop = StepLoop(agent, env, observation, score_policy if exact else None)
     return _measure(loop, agent, env.unwrapped, losses if exact else None)
+
+
+def playable(env: Any) -> Any:
+    """The Gymnasium environment behind an id or a PettingZoo face."""
+    if hasattr(env, "team") and env.unwrapped is not env:
+        raise ValueError(
+            "PettingZoo wrappers would be skipped here. Wrap the gym.make view, or write the loop yourself."
+        )
+    return gymnasium.make(env) if isinstance(env, str) else getattr(env, "team", env)
 
 
 def build_agent(agent: Any, env: Any, seed: int | None, params: dict[str, Any]) -> Any:

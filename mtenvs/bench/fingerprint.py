@@ -1,6 +1,7 @@
 """Digests of settings, data and code that are equal in every process, and change when any of those does."""
 
 import copyreg
+import dis
 import hashlib
 import sys
 from collections.abc import Iterator
@@ -10,12 +11,14 @@ from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from mtenvs.bench.user_code import Sources, collect, is_library, locate
 from mtkernel.sources import PACKAGES
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl", "__doc__"}
 _BOOKKEEPING |= {"__dataclass_fields__", "__dataclass_params__", "__annotations__"}
+_TRANSPARENT: Any = (staticmethod, classmethod, type(cache(print)), Dispatcher)  # wrappers with no settings
 
 
 class Fingerprinter:
@@ -93,7 +96,7 @@ class _Walk:
         if isinstance(value, cached_property):
             return [value.func]
         if not isinstance(value, type | FunctionType):
-            return [value.__wrapped__] if "__wrapped__" in dir(value) else None
+            return [value.__wrapped__] if isinstance(value, _TRANSPARENT) else None
         self.modules.add(module := value.__module__ or "__main__")
         if module != "__main__" and module in sys.modules and "<" not in value.__qualname__:
             return module, value.__qualname__
@@ -115,5 +118,8 @@ def _state_parts(value: Any) -> Any:
 
 
 def _names(code: CodeType) -> set[str]:
+    """The globals that the code reads."""
     inner = (_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
+    return {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}.union(
+        *inner
+    )

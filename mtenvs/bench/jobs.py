@@ -28,9 +28,10 @@ class Parcel(NamedTuple):
 
     content: bytes
     sources: user_code.Sources
+    constants: user_code.Constants
 
     def open(self) -> Any:
-        user_code.install(self.sources)
+        user_code.set_constants(self.constants)
         return pickle.loads(self.content)
 
 
@@ -63,6 +64,8 @@ def failure(message: str) -> dict[str, Any]:
 def _run(job: Job) -> dict[str, Any]:
     if job.source != source_digest():
         raise RuntimeError("This worker has another version of mtenvs than the runner. Install the same on both.")
+    user_code.install(job.task.sources | job.agent.sources)
+    _seed_globals(job.seed)
     env_id, kwargs = job.task.open()
     env = make_env(env_id, kwargs, job.seed)
     agent, params = job.agent.open()
@@ -78,7 +81,12 @@ def _run(job: Job) -> dict[str, Any]:
         scores = {name: getattr(result, name) for name in ("regret", "steps", "curve", "regret_per_player")}
         scores |= {f"pulls_{name}": pulls for name, pulls in result.pulls_by_class.items()}
         scores |= {f"regret_{name}": regret for name, regret in result.regret_by_class.items()}
-    return {"status": FINISHED, "seconds": result.seconds, **scores}
+    return {
+        "status": FINISHED,
+        "seconds": result.seconds,
+        "imports": user_code.other_imports(),
+        **scores,
+    }
 
 
 def _seed_globals(seed: int) -> None:

@@ -1,11 +1,15 @@
 """The two drivers of a run: the compiled loop and the step loop. Equal seeds give equal trajectories."""
 
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from mtagents.learner import Learner
 from mtagents.protocol import FINE, Desk, act, decide_turn, learn, learn_turn
 from mtenvs.core.world import play_round, play_turn, start_episode, whose_turn
+from mtkernel.arrays import Floats
 from mtkernel.jit import bind, kernel
 
 # Compiled code cannot be interrupted, so it returns to Python after about this many moves.
@@ -74,7 +78,7 @@ class StepLoop:
     def __init__(self, agent: Any, env: Any, observation: Any, on_first_move: Callable[[], None] | None) -> None:
         self.agent, self.env, self.observation = agent, env, observation
         self.on_first_move = on_first_move
-        self.fresh, self.over = True, False
+        self.fresh, self.over, self.wrapped = True, False, env is not env.unwrapped
 
     def run_until(self, budget: int) -> None:
         spent = self.env.unwrapped.world.table.spent
@@ -92,7 +96,16 @@ class StepLoop:
         action = self.agent.act(self.observation)
         if self.fresh and self.on_first_move:
             self.on_first_move()
-        following, _, terminated, truncated, info = self.env.step(action)
-        self.agent.update(self.observation, action, info["rewards"], following)
+        following, reward, terminated, truncated, info = self.env.step(action)
+        rewards = _after_wrappers(reward, info["rewards"]) if self.wrapped else info["rewards"]
+        self.agent.update(self.observation, action, rewards, following)
         self.observation = following
         self.fresh = self.over = terminated or truncated
+
+
+def _after_wrappers(reward: float, rewards: Floats) -> Floats:
+    if len(rewards) == 1:
+        return np.array([reward], float)
+    if not math.isclose(reward, rewards.sum(), rel_tol=1e-5, abs_tol=1e-9):
+        raise ValueError('A wrapper changed the reward but not info["rewards"], from which agents learn. Change both.')
+    return rewards

@@ -3,18 +3,19 @@
 import itertools
 import math
 import pickle
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from typing import Any
 
 import cloudpickle
 
-from mtagents.factory import check_parameters, find
+from mtagents.factory import make
 from mtenvs.bench.fingerprint import Fingerprinter
 from mtenvs.bench.jobs import Parcel, make_env
 from mtenvs.bench.spec import MAX_RUNS, AgentSpec, Experiment, Sweep, TaskSpec
-from mtenvs.bench.user_code import locate
+from mtenvs.bench.user_code import current_constants, locate
 from mtenvs.registration import full_id
 from mtkernel import checks
 from mtkernel.sources import source_digest
@@ -52,14 +53,12 @@ def plan(experiment: Experiment) -> list[Cell]:
     for place, spec in enumerate(experiment.tasks):
         try:
             tasks = list(_tasks(spec, place, experiment, fingerprint))
-            problem = tasks[0].record["public"]["problem"]
-            agents = [
-                part for agent in spec.agents or experiment.agents for part in _agents(agent, problem, fingerprint)
-            ]
+            env = make_env(tasks[0].record["env"], tasks[0].record["kwargs"], experiment.first_seed)
+            agents = [part for agent in spec.agents or experiment.agents for part in _agents(agent, env, fingerprint)]
             if not agents:
                 raise ValueError("There is no agent to run. Add agents = [...] above the first [[tasks]].")
             _claim("agents", agents, set(), "Give each a label.")
-            _claim("tasks", tasks, labels, "Give each a name.")
+            _claim("tasks", tasks, labels, "Give each a name, in a task of its own if need be.")
         except (ValueError, TypeError) as error:
             raise ValueError(f"tasks[{place}]: {error}") from error
         cells += [Cell(task, agent) for task in tasks for agent in agents]
@@ -86,13 +85,15 @@ def _tasks(spec: TaskSpec, place: int, experiment: Experiment, fingerprint: Fing
         yield _part(_label(name, point), (env_id, kwargs), (), record, fingerprint)
 
 
-def _agents(spec: AgentSpec, problem: str, fingerprint: Fingerprinter) -> Iterator[Part]:
+def _agents(spec: AgentSpec, env: Any, fingerprint: Fingerprinter) -> Iterator[Part]:
     agent = spec.name
     if isinstance(agent, str):
         name, modules = agent, (agent.partition(":")[0],) if ":" in agent else ()
     else:
         named = agent if hasattr(agent, "__qualname__") else type(agent)
         name, modules = named.__name__, (named.__module__,)
+    if modules == ("stable_baselines3",):
+        import_module("mtagents.sb3")  # whose error gives the install command
     if isinstance(agent, str) and modules and locate(modules[0], fingerprint.folder) is None:
         raise ValueError(f"There is no module {modules[0]!r} for {agent!r}. Put its file in {fingerprint.folder}.")
     group = spec.label or name + (" per player" if spec.per_player else "")
@@ -100,10 +101,10 @@ def _agents(spec: AgentSpec, problem: str, fingerprint: Fingerprinter) -> Iterat
         params = dict(sorted({**spec.params, **point}.items()))
         if "seed" in params:
             raise ValueError(f"{name} must not have a seed of its own, or all runs would share it. Use first_seed.")
-        if not modules:
-            check_parameters(find(agent, problem), {key: params[key] for key in params if key != "per_player"})
         label = _label(group, point if spec.label else {**spec.params, **point})
         params |= {"per_player": True} if spec.per_player else {}
+        if not modules:
+            make(agent, env, 0, **params)
         record = {
             "group": _label(group, {} if spec.label else spec.params),
             "name": name,
@@ -117,11 +118,14 @@ def _part(label: str, value: Any, modules: tuple[str, ...], record: dict[str, An
     try:
         content = cloudpickle.dumps(value)
         digest, sources = fingerprint(value, modules)
+        # An agent named by its path is its file; an object is what this process has made of it.
+        constants = [] if modules and isinstance(value[0], str) else current_constants(sources)
+        digest = fingerprint((digest, constants))[0] if constants else digest
     except (pickle.PicklingError, TypeError) as error:
         raise ValueError(
             f"{label} cannot be sent to a worker ({error}). Pass a class or a function that builds it."
         ) from error
-    return Part(label, digest, Parcel(content, sources), {"label": label, "digest": digest, **record})
+    return Part(label, digest, Parcel(content, sources, constants), {"label": label, "digest": digest, **record})
 
 
 def _size(sweep: Sweep) -> int:
@@ -139,7 +143,10 @@ def _label(name: str, point: dict[str, Any]) -> str:
 
 
 def _shown(value: Any) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    """Without addresses, which differ between launches."""
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return getattr(value, "__name__", None) or re.sub(r" at 0x[0-9a-f]+", "", str(value))
 
 
 def _claim(kind: str, parts: list[Part], taken: set[str], mend: str) -> None:

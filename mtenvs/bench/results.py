@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mtagents.catalogue import ORACLES
 from mtenvs.bench.jobs import FAILED, FINISHED, UNIDENTIFIABLE
 from mtenvs.bench.statistics import interval
 from mtenvs.bench.store import SCHEMA, Store
@@ -35,10 +36,8 @@ class Results:
             for place, (cell, (task, agent)) in enumerate(zip(manifest["cells"], self.cells, strict=True))
         )
         self._swept = names.filter(like=".")
-        stored = store.read(names["key"].tolist()).drop_columns(["task", "agent"]).to_pandas()
+        stored = store.read(names["key"].tolist()).drop_columns(["task", "agent", "imports"]).to_pandas()
         stored = stored[(stored["seed"] - manifest["first_seed"]).between(0, manifest["seeds"] - 1)]
-        # A run counts once: a finished attempt if there is one, else the latest failure.
-        stored = stored.sort_values("status", key=lambda status: status != FAILED, kind="stable")
         runs = names.merge(stored.drop_duplicates(["key", "seed"], keep="last"), on="key")
         self.runs = runs.sort_values(["cell", "seed"], ignore_index=True)
         self._bounds = np.searchsorted(self.runs.pop("cell"), np.arange(len(names) + 1))
@@ -67,7 +66,7 @@ class Results:
         rows = [self._summarise(cell, columns) for cell in range(len(self.cells))]
         best: dict[str, int] = {}
         for cell, (row, (_, agent)) in enumerate(zip(rows, self.cells, strict=True)):
-            if row["runs"] and "oracle" not in agent["name"]:
+            if row["runs"] and agent["name"] not in ORACLES:
                 best[row["task"]] = min(best.get(row["task"], cell), cell, key=lambda other: _rank(rows[other]))
         for cell, row in enumerate(rows):
             if row["runs"] and row["task"] in best:

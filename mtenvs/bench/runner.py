@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,7 @@ from mtenvs.bench.pools import ClusterPool, LocalPool, Pool
 from mtenvs.bench.results import Results
 from mtenvs.bench.spec import Experiment
 from mtenvs.bench.store import Store
+from mtenvs.bench.user_code import are_unchanged
 from mtkernel.sources import source_digest
 
 Progress = Callable[[int, int], None]
@@ -47,8 +49,7 @@ def run(
     with closing(ClusterPool(cluster) if cluster else LocalPool(workers)) as pool:
         manifest = store.begin(_describe(experiment, cells))
         distinct = {cell.key: cell for cell in cells}
-        stored = store.read(list(distinct), ["key", "seed", "status"]).to_pydict()
-        done = {(key, seed) for key, seed, status in zip(*stored.values(), strict=True) if status != FAILED}
+        done = _done(store, list(distinct))
         # Seed by seed: workers then compile different agents, and a stopped run is a balanced sample.
         missing = [(cell, seed) for seed in seeds for key, cell in distinct.items() if (key, seed) not in done]
         total = len(distinct) * len(seeds)
@@ -56,6 +57,13 @@ def run(
             if progress:
                 progress(total - len(missing) + finished, total)
     return Results(manifest, store)
+
+
+def _done(store: Store, keys: list[str]) -> set[tuple[str, int]]:
+    """The runs whose latest attempt still holds."""
+    stored, unchanged = store.read(keys, ["key", "seed", "status", "imports"]).to_pydict(), cache(are_unchanged)
+    latest = {(key, seed): (status, imports) for key, seed, status, imports in zip(*stored.values(), strict=True)}
+    return {run for run, (status, imports) in latest.items() if status != FAILED and unchanged(imports or "{}")}
 
 
 def _work(pool: Pool, store: Store, runs: Iterator[tuple[Cell, int]]) -> Iterator[int]:

@@ -107,7 +107,7 @@ class Experiment(_Table):
             table = tomllib.loads(path.read_text("utf-8-sig"))
         except ValueError as error:
             raise ValueError(f"{source} is not TOML in UTF-8: {error}. Correct it and run again.") from None
-        folder = path.resolve().parent / str(table.get("folder", ""))
+        folder = (Path.cwd() if str(source) in SUITES else path.resolve().parent) / str(table.get("folder", ""))
         return cls._checked({"title": path.stem, **table, "folder": folder}, str(source))
 
     @classmethod

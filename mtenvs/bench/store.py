@@ -24,7 +24,7 @@ _LIBRARIES = ("mtenvs", "numpy", "numba", "scipy", "scikit-learn", "gymnasium", 
 
 SCHEMA = pa.schema(
     [
-        *((name, pa.string()) for name in ("key", "task", "agent", "status", "message")),
+        *((name, pa.string()) for name in ("key", "task", "agent", "status", "message", "imports")),
         ("seed", pa.int64()),
         *((name, pa.float64()) for name in ("regret", "relative_error", "identity_error", "seconds")),
         *((f"pulls_{name}", pa.int64()) for name in ACTION_CLASSES),
@@ -46,7 +46,7 @@ class Store:
         if (self.folder / "manifest.json").exists():
             self.manifest()
         manifest = {"mtenvs_format": FORMAT_VERSION, "source": source_digest(), "versions": _versions(), **description}
-        text = json.dumps(manifest, indent=1, default=_plain)
+        text = json.dumps(manifest, indent=1, default=_plain, skipkeys=True)
         for name in ("runs", "manifests"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         write_atomically(self.folder / "manifests" / f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.json", text)

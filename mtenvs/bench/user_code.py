@@ -1,9 +1,13 @@
 """Takes a copy of the user's modules, so that every worker runs exactly the text that was fingerprinted."""
 
 import ast
+import hashlib
+import json
+import pkgutil
 import sys
 import sysconfig
 from contextlib import suppress
+from functools import cache, lru_cache
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name, spec_from_loader
@@ -22,6 +26,7 @@ class Source(NamedTuple):
 
 
 Sources = dict[str, Source]
+Constants = list[tuple[str, str, Any]]  # owner, attribute, value
 
 
 def collect(module: str, folder: Path) -> Sources:
@@ -40,6 +45,7 @@ def collect(module: str, folder: Path) -> Sources:
     return dict(sorted(sources.items()))
 
 
+@cache
 def is_library(path: str) -> bool:
     return path.startswith(sysconfig.get_path("stdlib")) or any(part in _LIBRARY_FOLDERS for part in Path(path).parts)
 
@@ -104,11 +110,53 @@ _copies = _Copies()
 
 
 def install(sources: Sources) -> None:
-    """Make imports in this process use the copies, forgetting modules that came from other copies."""
+    """Make imports use these copies. Earlier ones are forgotten, so no run inherits a module's state."""
     if _copies not in sys.meta_path:
         sys.meta_path.insert(0, _copies)
-    if any(_copies.sources.get(name, source) != source for name, source in sources.items()):
-        for name in _copies.sources:
-            sys.modules.pop(name, None)
-        _copies.sources.clear()
-    _copies.sources.update(sources)
+    for name in _copies.sources:
+        sys.modules.pop(name, None)
+    _copies.sources = sources
+
+
+def current_constants(sources: Sources) -> Constants:
+    """The plain values now in these modules and their classes, which a script may have set after import."""
+    found = []
+    for name in sorted(sources.keys() & sys.modules.keys()):
+        members = vars(sys.modules[name])
+        classes = [key for key, value in members.items() if isinstance(value, type) and value.__module__ == name]
+        for owner, values in [("", members), *((key, vars(members[key])) for key in classes)]:
+            plain = (item for item in values.items() if type(item[1]) in (bool, int, float, str))
+            found += [(f"{name}:{owner}", key, value) for key, value in plain if not key.startswith("__")]
+    return found
+
+
+def set_constants(constants: Constants) -> None:
+    for owner, key, value in constants:
+        if getattr(target := pkgutil.resolve_name(owner), key, None) != value:
+            setattr(target, key, value)
+
+
+def other_imports() -> str:
+    """As JSON, the digests of the user's files that were imported in ways that `collect` cannot foresee."""
+    return _scan_imports(len(sys.modules) - sum(name in sys.modules for name in _copies.sources))
+
+
+@lru_cache(maxsize=1)
+def _scan_imports(other_modules_loaded: int) -> str:
+    known = {*PACKAGES, "__main__", "__mp_main__", *(name.partition(".")[0] for name in _copies.sources)}
+    modules = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] not in known)
+    paths = {getattr(module, "__dict__", {}).get("__file__") for module in modules}
+    own = sorted(path for path in paths if isinstance(path, str) and not is_library(path))
+    return json.dumps({path: _first_digest(path) for path in own})
+
+
+def are_unchanged(imports: str) -> bool:
+    """Files that this machine lacks, such as a cluster worker's, cannot be compared."""
+    return all(_digest(path) in (None, digest) for path, digest in json.loads(imports).items())
+
+
+def _digest(path: str) -> str | None:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16] if Path(path).is_file() else None
+
+
+_first_digest = cache(_digest)

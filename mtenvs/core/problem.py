@@ -94,4 +94,4 @@ def declared_epsilon(epsilon: float, true_epsilon: float, high: float) -> float:
 def beta_concentration(distribution: str, concentration: float) -> float:
     """The `draw_reward` argument for a named reward distribution."""
     checks.one_of("distribution", distribution, ("bernoulli", "beta"))
-    return checks.positive("concentration", concentration) if distribution == "beta" else 0.0
+    return checks.positive("concentration", concentration) * (distribution == "beta")

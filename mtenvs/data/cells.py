@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import duckdb
 import numpy as np
@@ -17,32 +17,42 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 MAX_BYTES = 2**30
 
 
-def read_cells(source: Source) -> tuple[str, pd.DataFrame]:
-    """The source's name, and its rows (the header too) as trimmed text, without empty rows and columns."""
+class Cells(NamedTuple):
+    name: str
+    rows: pd.DataFrame  # the header too, as trimmed text, without empty rows and columns
+    is_typed: bool  # a frame or Parquet, whose first row is surely the header
+    is_indexed: bool  # its index has become the first column
+
+
+def read_cells(source: Source) -> Cells:
     if isinstance(source, pd.DataFrame):
-        name, cells = "The table", _with_header(source)
+        name, frame, is_typed = "The table", source, True
     else:
-        name, cells = str(source), _read_file(Path(source))
-    cells = cells.astype("string").fillna("").apply(lambda column: column.str.strip())
+        name, is_typed = str(source), Path(source).suffix.lower() in (".parquet", ".pq")
+        frame = _read_file(Path(source), is_typed)
+    index = frame.index
+    is_indexed = (any(index.names) or not pd.api.types.is_integer_dtype(index)) and index.name not in frame
+    if is_typed:
+        frame = _with_header(frame.reset_index() if is_indexed else frame)
+    cells = frame.astype("string").fillna("").apply(lambda column: column.str.strip())
     filled = cells.ne("").to_numpy(bool)
     if not filled.any():
         raise ValueError(f"{name} is empty. It needs a header and at least one row.")
-    return name, cells.loc[filled.any(axis=1), filled.any(axis=0)]
+    return Cells(name, cells.loc[filled.any(axis=1), filled.any(axis=0)], is_typed, is_indexed)
 
 
-def _read_file(path: Path) -> pd.DataFrame:
-    if not path.is_file():
+def _read_file(path: Path, is_parquet: bool) -> pd.DataFrame:
+    if not path.exists():
         raise ValueError(f"There is no file {path}. Check the path.")
     checks.within_limit(f"The size of {path} in bytes", path.stat().st_size, MAX_BYTES)
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            with path.open("rb") as file:
-                return _with_header(pd.read_parquet(file))
+        if is_parquet:
+            return pd.read_parquet(path.resolve())
         # DuckDB gets a copy: it would expand * and [ in the name, and it refuses mixed line endings.
         with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
             (copy := Path(folder, "table.csv")).write_text(path.read_text("utf-8"), "utf-8")
             return database.read_csv(copy, header=False, all_varchar=True, null_padding=True, parallel=False).df()
-    except (duckdb.Error, ValueError) as error:
+    except (duckdb.Error, ValueError, IsADirectoryError) as error:
         cause = " ".join(str(error).splitlines()[:4])
         raise ValueError(
             f"{path} cannot be read: {cause} Correct it, and save it as CSV in UTF-8 or as .parquet."
@@ -50,11 +60,9 @@ def _read_file(path: Path) -> pd.DataFrame:
 
 
 def _with_header(frame: pd.DataFrame) -> pd.DataFrame:
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index()
     body = frame.set_axis(range(frame.shape[1]), axis=1)
-    body = body.astype({column: "int64" for column in body if body[column].dtype == bool})
-    return pd.concat([pd.DataFrame([frame.columns.map(str)]), body.astype("string")], ignore_index=True)
+    body = body.apply(lambda column: column.map(str, "ignore") if column.dtype == object else column)
+    return pd.concat([pd.DataFrame([list(map(str, frame.columns))]), body.astype("string")], ignore_index=True)
 
 
 def fold(name: str) -> str:
@@ -64,7 +72,7 @@ def fold(name: str) -> str:
 
 def to_numbers(texts: pd.Series) -> Floats:
     """NaN where a cell is no number. A comma is taken as the decimal mark."""
-    plain = texts.str.replace(",", ".").str.replace("−", "-")
+    plain = texts.str.replace(",", ".").str.replace("−", "-").str.lower().replace({"true": "1", "false": "0"})
     return plain.where(pd.to_numeric(plain, errors="coerce").notna(), "nan").to_numpy(object).astype(float)
 
 

@@ -28,7 +28,7 @@ def read_log(
     ("pool"), or leaving out such players or such arms. The order of the rows does not matter.
     """
     checks.one_of("unseen policy", unseen, UNSEEN)
-    name, cells = read_cells(source)
+    name, cells, _, _ = read_cells(source)
     rows, columns = _find_columns(name, cells, (player, arm, reward))
     rewards = read_rewards(name, rows, columns[2], reward, checked_range(reward_range))
     (who, players), (what, arms) = (_labels(name, rows, columns[0], player), _labels(name, rows, columns[1], arm))

@@ -50,6 +50,10 @@ class Face(HoldsKernels):
         """What a learner may know."""
         return {**self.problem.public, "turns": self.by_turns}
 
+    def compile(self) -> Any:
+        """Get the step's kernel ready now, not at the first step."""
+        return self._play  # type: ignore[attr-defined]
+
     def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
         """One copy's observation and action spaces."""
         n_players, n_actions, seen = (self.problem.n_players, self.problem.n_actions, self.problem.n_observations)

@@ -37,6 +37,8 @@ class MDPProblem(Problem):
             instance = MDPInstance.from_arrays(rewards, transitions, start, options.pop("epsilon", None))
         if instance is None:
             instance = generate(FAMILIES, family, instance_seed, options, MDPProblem, episodes=self.budget)
+        elif family != "random":
+            raise ValueError("Give a family or your own MDP, not both.")
         elif not isinstance(instance, MDPInstance):
             raise ValueError("instance must be an MDPInstance. Pass arrays as rewards= and transitions=.")
         else:

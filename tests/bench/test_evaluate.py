@@ -106,3 +106,26 @@ def test_check_agent_names_the_fault_and_the_mend(agent, message):
 def test_intervals_cover_the_mean_95_times_in_100(count):
     low, high = interval(np.random.default_rng(0).normal(size=(count, 2000)))
     assert ((low < 0) & (high > 0)).mean() == pytest.approx(0.95, abs=0.02)
+
+
+def test_reward_wrappers_reach_the_agent_or_are_refused():
+    def flipped(env_id):
+        return gym.wrappers.TransformReward(make(env_id), lambda reward: 1 - reward)
+
+    turns = "mtenvs/MultiTaskBanditTurns-v0"
+    assert evaluate("robustagg", flipped(turns)).regret > 2 * evaluate("robustagg", make(turns)).regret
+    with pytest.raises(ValueError, match="Change both"):
+        evaluate("robustagg", flipped(BANDIT))
+    with pytest.raises(ValueError, match="PettingZoo wrappers"):
+        evaluate("robustagg", pettingzoo.utils.BaseParallelWrapper(pettingzoo.make("parallel", BANDIT)))
+
+
+def test_a_subclass_with_open_keywords_is_seeded_and_loads(tmp_path):
+    class Open(mtagents.IndTS):
+        def __init__(self, n_players, n_arms, **options):
+            super().__init__(n_players, n_arms, **options)
+
+    result = evaluate(Open, make(BANDIT), 3, c2=0.5)
+    assert result.regret == evaluate("ind-ts", make(BANDIT), 3, c2=0.5).regret
+    result.agent.save(tmp_path / "agent")
+    assert mtagents.load(tmp_path / "agent").state.variance == 0.5

@@ -31,6 +31,7 @@ def test_built_in_suites_are_valid(name):
         ('"random"', '"nowhere:Agent"', "no module 'nowhere'"),
         ('"random"', '{ name = "ind-ucb", params = { k = 1 } }', "Unknown IndUCB parameter 'k'"),
         ('"random"', '{ name = "random", params = { seed = 1 } }', "all runs would share it"),
+        ('"random"', '{ name = "ind-ucb", params = { c = -1 } }', "c must be"),
         ('"random"', "", "no agent"),
         ("5 }", "5 }\nsweep = { horizon = [1] }", "both fixed and swept"),
         ("5 }", "5 }\nsweep = { n_arms = 3 }", r"sweep.n_arms: Input should be a valid list"),

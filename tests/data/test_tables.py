@@ -56,7 +56,7 @@ def test_parquet_and_frames_read_like_csv(tmp_path):
     assert read_means(tmp_path / "means.parquet").players == ("ann", "bo")
 
 
-@pytest.mark.parametrize("text", ["0.25,0.5\n1,0.125\n", ",0,1\n0,0.25,0.5\n1,1,0.125\n", "0,1\n0.25,0.5\n1,0.125\n"])
+@pytest.mark.parametrize("text", ["0.25,0.5\n1,0.125\n", ",0,1\n0,0.25,0.5\n1,1,0.125\n", "2.5e-01,5e-01\n1,0.125\n"])
 def test_means_without_names(tmp_path, text):
     assert read_means(saved(tmp_path, text)).means.tolist() == [[0.25, 0.5], [1, 0.125]]
 
@@ -105,3 +105,21 @@ def test_ambiguous_files_are_not_guessed(tmp_path):
     ):
         with pytest.raises(ValueError, match=message):
             read_means(saved(tmp_path, text))
+
+
+def test_no_player_is_lost_or_invented(tmp_path):
+    means = [[0.5, 1.0], [0.4, 0.9]]
+    assert read_means(saved(tmp_path, "0.5,1\n0.4,0.9\n")).means.tolist() == means
+    assert read_means(pd.DataFrame(means, columns=[0.25, 0.5])).means.tolist() == means
+    assert read_means(pd.DataFrame(means, pd.Index([0, 1], name="segment"))).means.tolist() == means
+    assert read_means(saved(tmp_path, "0,1,2\n0.5,1,0\n")).means.tolist() == [[0.5, 1, 0]]
+    with pytest.raises(ValueError, match="may be a header"):
+        read_means(saved(tmp_path, "0,1\n0.4,0.9\n"))
+    with pytest.raises(ValueError, match="counts up"):
+        read_means(saved(tmp_path, "site,a\n1,4\n2,3\n4,1\n"), reward_range=(1, 5))
+
+
+def test_clicks_as_true_and_false(tmp_path):
+    frame = pd.DataFrame({"player": "ann", "arm": "ad", "reward": [True, False, True, True], "raw": b"\xff"})
+    assert read_log(frame.set_index("player", drop=False)).means.tolist() == [[0.75]]
+    assert read_log(saved(tmp_path, frame.to_csv())).means.tolist() == [[0.75]]

@@ -4,6 +4,7 @@ A kernel is a function over scalars, arrays and NamedTuples of those. It allocat
 without reference counting, and it checks no bounds.
 """
 
+import gc
 import hashlib
 import inspect
 import os
@@ -107,7 +108,13 @@ def _compile(function: Callable[..., Any], types: tuple[Any, ...]) -> Callable[.
                 dispatcher.enable_caching()
             finally:
                 numba.config.CACHE_DIR = users_setting
-    entry_point = dispatcher.compile(types)
+    collecting = gc.isenabled()
+    gc.disable()  # the compiler makes so many objects that searching them for cycles is a large part of its time
+    try:
+        entry_point = dispatcher.compile(types)
+    finally:
+        if collecting:
+            gc.enable()
     _dispatchers.append(dispatcher)
     return entry_point
 

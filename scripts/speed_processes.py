@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +28,13 @@ _EVALUATE = """
 import gymnasium as gym, mtenvs.bench
 print(mtenvs.bench.evaluate("{}", gym.make("mtenvs/{}-v0", **{})).seconds)
 """
+# A child's peak memory starts at its parent's, so a small process goes between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.check_call(sys.argv[1:])
+print("", time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, sep="|")
+"""
 _SWEEP = """
 seeds = {}
 agents = {}
@@ -45,13 +51,10 @@ class Usage(NamedTuple):
 
 
 def _python(*arguments: str | Path, **environment: str) -> Usage:
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, env=os.environ | environment)
-    output = process.stdout.read().decode() if process.stdout else ""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    return Usage(time.perf_counter() - start, usage.ru_maxrss / 1024, output)
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *arguments]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=os.environ | environment)
+    output, wall, kilobytes = done.stdout.rsplit("|", 2)
+    return Usage(float(wall), int(kilobytes) / 1024, output)
 
 
 def _warm(*arguments: str) -> Usage:

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from mtenvs.bandit.schedules import Schedule, mark_active
-from mtenvs.core.world import NOBODY, Table, action_class, advance, draw_reward, first_acting, tick
-from mtkernel.arrays import Flags, Floats, Ints
+from mtenvs.core.world import NOBODY, Table, advance, draw_reward, first_acting, tick
+from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel
 from mtkernel.random import below
 
@@ -12,8 +14,8 @@ from mtkernel.random import below
 class BanditWorld(NamedTuple):
     table: Table
     means: Floats
-    best: Floats  # (player,) gaps are worked out: a second large table would cost a cache miss a pull
-    subpar: Flags  # (arm,)
+    gaps: Floats
+    classes: np.ndarray
     schedule: Schedule
     horizon: int
     concentration: float
@@ -24,14 +26,13 @@ class BanditWorld(NamedTuple):
         _call_players(self, copy)
 
     def move(self, copy: int, player: int, action: int) -> tuple[float, float, int]:
-        streams, mean = self.table.streams[copy], self.means[player, action]
+        streams = self.table.streams[copy]
         if len(self.logged):
             start, stop = self.spans[player, action, 0], self.spans[player, action, 1]
             reward = self.logged[start + below(streams, player, stop - start)]
         else:
-            reward = draw_reward(streams, player, mean, self.concentration)
-        gap = self.best[player] - mean
-        return reward, gap, action_class(gap, self.subpar[action])
+            reward = draw_reward(streams, player, self.means[player, action], self.concentration)
+        return reward, self.gaps[player, action], self.classes[player, action]
 
     def advance(self, copy: int) -> bool:
         over = tick(self.table, copy, self.horizon)

@@ -9,7 +9,7 @@ from mtenvs.bandit.generators import FAMILIES
 from mtenvs.bandit.instance import BanditInstance
 from mtenvs.bandit.schedules import build_schedule, is_table
 from mtenvs.core.problem import Problem, beta_concentration, generate, require_sizes
-from mtenvs.core.world import Table
+from mtenvs.core.world import Table, action_classes
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 
@@ -63,9 +63,12 @@ class BanditProblem(Problem):
         }
 
     def world(self, table: Table) -> BanditWorld:
-        means, (logged, spans) = self.instance.means, self.log or (np.zeros(0), np.zeros((0, 0, 2), np.int64))
-        rules = self.subpar, self.schedule, self.budget, self.concentration
-        return BanditWorld(table, means.copy(), means.max(axis=1), *rules, logged.copy(), spans.copy())
+        means, gaps = self.instance.means.copy(), self.instance.gaps.copy()
+        logged, spans = self.log or (np.zeros(0), np.zeros((0, 0, 2), np.int64))
+        classes = action_classes(gaps, self.subpar)
+        return BanditWorld(
+            table, means, gaps, classes, self.schedule, self.budget, self.concentration, logged.copy(), spans.copy()
+        )
 
     def picture(self, world: BanditWorld, copy: int) -> tuple[Floats, Ints]:
         return world.means, world.table.last_actions[copy]

@@ -13,6 +13,7 @@ from mtkernel.jit import kernel, method, unsigned
 from mtkernel.random import beta, scramble, uniform
 
 ACTION_CLASSES = ("optimal", "near_optimal", "subpar")
+OPTIMAL, NEAR_OPTIMAL, SUBPAR = range(3)
 NOBODY = -1
 
 
@@ -46,10 +47,8 @@ def new_table(copies: int, n_players: int, n_actions: int, idle: int, renders: b
     )
 
 
-@kernel
-def action_class(gap: float, subpar: bool) -> int:
-    """A place in ACTION_CLASSES."""
-    return (gap > 0.0) * (1 + subpar)
+def action_classes(gaps: Floats, subpar: np.ndarray) -> np.ndarray:
+    return np.where(gaps == 0, OPTIMAL, np.where(subpar, SUBPAR, NEAR_OPTIMAL)).astype(np.uint8)
 
 
 @method
@@ -121,11 +120,11 @@ def start_episode(world: Any, copy: int, by_turns: bool) -> None:
 def play(world: Any, signed_copy: int, signed_player: int, signed_action: int) -> tuple[float, float]:
     # Unsigned indices spare every array access its test for a negative one.
     copy, player, action = unsigned(signed_copy), unsigned(signed_player), unsigned(signed_action)
-    reward, gap, kind = move(world, copy, player, action)
+    reward, gap, action_class = move(world, copy, player, action)
     if world.table.last_actions.shape[1]:
         world.table.last_actions[copy, player] = action
-    world.table.pulls[player, kind] += 1
-    world.table.regret[player, kind] += gap
+    world.table.pulls[player, action_class] += 1
+    world.table.regret[player, action_class] += gap
     return reward, gap
 
 

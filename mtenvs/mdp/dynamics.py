@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
-from mtenvs.core.world import NOBODY, Table, action_class, draw_reward, first_acting
+import numpy as np
+
+from mtenvs.core.world import NOBODY, Table, draw_reward, first_acting
 from mtenvs.mdp.values import Model, row_of
-from mtkernel.arrays import Flags, Floats
+from mtkernel.arrays import Floats
 from mtkernel.jit import kernel
 from mtkernel.random import uniform
 
@@ -14,7 +16,7 @@ class MDPWorld(NamedTuple):
     model: Model
     start: Floats
     gaps: Floats
-    subpar: Flags  # (state, action)
+    classes: np.ndarray
     horizon: int
     concentration: float
 
@@ -28,8 +30,7 @@ class MDPWorld(NamedTuple):
         start, stop = row_of(self.model, player, state, action)
         edge = start + _pick(self.model.chances[start:stop], uniform(streams, player))
         self.table.observations[copy, player] = self.model.successors[edge]
-        gap = self.gaps[player, state, action]
-        return reward, gap, action_class(gap, self.subpar[state, action])
+        return reward, self.gaps[player, state, action], self.classes[player, state, action]
 
     def advance(self, copy: int) -> bool:
         self.table.clock[copy] += 1

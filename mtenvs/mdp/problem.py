@@ -3,7 +3,7 @@
 from typing import Any
 
 from mtenvs.core.problem import Problem, beta_concentration, generate, require_sizes
-from mtenvs.core.world import Table
+from mtenvs.core.world import Table, action_classes
 from mtenvs.mdp.dynamics import MDPWorld
 from mtenvs.mdp.generators import FAMILIES
 from mtenvs.mdp.instance import MDPInstance
@@ -61,8 +61,11 @@ class MDPProblem(Problem):
         }
 
     def world(self, table: Table) -> MDPWorld:
-        instance, rules = self.instance, (self.subpar, self.instance.horizon, self.concentration)
-        return MDPWorld(table, instance.model, instance.start.copy(), instance.gaps.copy(), *rules)
+        instance, gaps = self.instance, self.instance.gaps.copy()
+        classes = action_classes(gaps, self.subpar)
+        return MDPWorld(
+            table, instance.model, instance.start.copy(), gaps, classes, instance.horizon, self.concentration
+        )
 
     def picture(self, world: MDPWorld, copy: int) -> tuple[Floats, Ints]:
         return self.instance.values / self.instance.horizon, world.table.observations[copy]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mtenvs.core.world import NOBODY, Table, action_class, advance, draw_reward, tick
+from mtenvs.core.world import NEAR_OPTIMAL, NOBODY, OPTIMAL, SUBPAR, Table, advance, draw_reward, tick
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel
 from mtkernel.random import normal
@@ -53,7 +53,11 @@ class RegionalWorld(NamedTuple):
         mean, best = arms.means[action], arms.now[1]
         reward = draw_reward(streams, 0, mean, 0.0) if self.bernoulli else mean + self.noise * normal(streams, 0)
         gap = arms.means[best] - mean
-        return reward, gap, action_class(gap, arms.groups[action] != arms.groups[best])
+        return (
+            reward,
+            gap,
+            OPTIMAL if gap == 0.0 else NEAR_OPTIMAL if arms.groups[action] == arms.groups[best] else SUBPAR,
+        )
 
     def advance(self, copy: int) -> bool:
         return tick(self.table, copy, self.horizon)

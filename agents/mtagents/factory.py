@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Callable
-from functools import cache
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
@@ -102,20 +101,16 @@ def _title(factory: Callable[..., Any]) -> str:
     return getattr(factory, "__name__", type(factory).__name__)
 
 
-def _signature(factory: Callable[..., Any]) -> tuple[list[str], list[str], bool]:
-    return _class_signature(factory) if isinstance(factory, type) else _parameters(inspect.signature(factory))
-
-
-@cache
-def _class_signature(factory: Any) -> tuple[list[str], list[str], bool]:
+def _signature(factory: Any) -> tuple[list[str], list[str], bool]:
     if factory is object:
         return [], [], False
-    if factory.__init__ is object.__init__:
+    is_class = isinstance(factory, type)
+    if not is_class or factory.__init__ is object.__init__:
         return _parameters(inspect.signature(factory))
     signature = inspect.signature(factory.__init__)
     names, required, takes_any = _parameters(signature.replace(parameters=list(signature.parameters.values())[1:]))
     # **kwargs is taken to reach the parent, whose runs would not repeat without their seed.
-    if takes_any and "seed" not in names and "seed" in _class_signature(factory.__mro__[1])[0]:
+    if takes_any and "seed" not in names and "seed" in _signature(factory.__mro__[1])[0]:
         names.append("seed")
     return names, required, takes_any
 

@@ -1,5 +1,5 @@
 """`python -m mtenvs` is the command line."""
 
-from mtenvs.cli import app
+from mtenvs.cli import main
 
-app(prog_name="mtenvs")
+main()

@@ -18,6 +18,7 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from numba import _helperlib  # type: ignore[attr-defined]
 from numba.core import serialize, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler import Compiler, CompileResult, Flags
@@ -30,7 +31,7 @@ from numba.core.runtime import rtsys
 from numba.core.typing.templates import make_overload_template
 from numba.core.typing.typeof import typeof_impl
 
-from mtkernel import cache, lowering
+from mtkernel import cache, loops, lowering
 from mtkernel.failures import Failure, explain
 from mtkernel.reach import KERNEL, STUB, Reach, is_numba_extended
 
@@ -39,7 +40,9 @@ Signature = tuple[types.Type, ...]
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HARMLESS_SETTINGS = {"CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_DEFAULT_NUM_THREADS"}
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-_OWN_SOURCE = hashlib.sha256(Path(__file__).read_bytes() + Path(lowering.__file__).read_bytes()).hexdigest()
+_OWN_SOURCE = hashlib.sha256(
+    b"".join(Path(path).read_bytes() for path in (__file__, loops.__file__, lowering.__file__))
+).hexdigest()
 
 _ready: dict[str, tuple[CompileResult, list[object]]] = {}  # Opaque objects are kept, so no other gets their address.
 _confirmed: dict[object, tuple[Reach, list[dict[str, object]], Callable[..., Any]]] = {}
@@ -70,6 +73,12 @@ def machine_code(function: Any, arguments: tuple[object, ...]) -> Callable[..., 
         if reach.is_ours() and not reach.opaque:
             _confirmed[call] = reach, [dict(part) for part in _surroundings()], _ready[key][0].entry_point
         return _ready[key][0].entry_point
+
+
+def seed_numba(seed: int) -> None:
+    """Seed compiled code's own `random` and `np.random` with 32 bits. The documented way would need compiling."""
+    for state in (_helperlib.rnd_get_py_state_ptr(), _helperlib.rnd_get_np_state_ptr()):
+        _helperlib.rnd_seed(state, seed)
 
 
 def outline(values: tuple[object, ...]) -> object:
@@ -177,8 +186,8 @@ class _Recording(Compiler):
             self.state.library = lowering.Library(self.state.targetctx.codegen(), func.__qualname__)
             self.state.library.enable_object_caching()
             classes = [getattr(kind, "instance_class", None) for kind in self.state.args]
-            is_rolled = any(hasattr(each, lowering.ROLLED) for each in classes)
-            self.state.library.unrolls = self.state.flags.nrt or not is_rolled
+            self.state.library.unrolls = not any(hasattr(each, lowering.ROLLED) for each in classes)
+            self.state.library.counts_references = self.state.flags.nrt
         try:
             return super().compile_extra(func)
         except Exception as error:
@@ -202,6 +211,7 @@ class _Inlined(_Recording):
     def compile_extra(self, func: FunctionType) -> CompileResult:
         context = self.state.targetctx
         self.state.library = _Unloaded(context.codegen(), func.__qualname__)
+        self.state.library.counts_references = self.state.flags.nrt
         self.state.flags.no_compile = True
         result = super().compile_extra(func)
         handle = object().__sizeof__  # Numba files the callee under a built-in function, which it never calls.
@@ -229,6 +239,8 @@ _type_other_function, _type_other_dispatcher = typeof_impl.dispatch(FunctionType
 @typeof_impl.register(FunctionType)
 def _type_function(function: FunctionType, context: object) -> types.Type | None:
     """Kernels become known to Numba here, on first use. Its own registry would keep them, stale, for ever."""
+    if function is loops.independent:
+        return cpu_target.typing_context.resolve_value_type(range)
     stub = getattr(function, STUB, None)
     if stub is None and not hasattr(function, KERNEL):
         return _type_other_function(function, context)

@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 from llvmlite import binding
-from llvmlite.ir import Value
+from llvmlite.ir import Block, Value
 from numba.core import cgutils, config, ir, types
 from numba.core.analysis import must_use_alloca
 from numba.core.codegen import JITCodeLibrary
@@ -19,6 +19,8 @@ from numba.core.typed_passes import NativeLowering
 from numba.core.types.containers import BaseTuple
 from numba.core.typing import Signature
 from numba.np.arrayobj import fix_integer_index, load_item, store_item
+
+from mtkernel import loops
 
 ROLLED = "_keeps_loops_rolled"  # an attribute of a state's class
 _COMPOUND = BaseTuple, types.Array
@@ -53,6 +55,7 @@ class _Lower(Lower):
                 _Whole(kind) if isinstance(kind, _COMPOUND) else kind for kind in self.fndesc.argtypes
             )
         self._is_plain = not (self.context.enable_nrt or self.flags.debuginfo or self.func_ir.func_id.is_generator)
+        self._lowered: dict[Block, list[Block]] = {}
         self._fixed: dict[str, Value | None] = {}
         if self._is_plain:
             names = {
@@ -62,6 +65,16 @@ class _Lower(Lower):
             for name in set(names[min(names)]) - must_use_alloca(self.blocks):
                 if counts[name] == 1 and isinstance(self.typeof(name), _COMPOUND):
                     self._fixed[name] = None
+
+    def lower_block(self, block: ir.Block) -> None:
+        first, count = self.builder.block, len(self.function.blocks)
+        super().lower_block(block)
+        self._lowered[first] = [first, *self.function.blocks[count:]]
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        for header, body in loops.independent_loops(self.func_ir):
+            loops.mark(self.blkmap[header], [block for at in body for block in self._lowered[self.blkmap[at]]])
 
     def storevar(self, value: Value, name: str, argidx: int | None = None) -> None:
         if name in self._fixed:
@@ -119,26 +132,31 @@ class Library(JITCodeLibrary):
     """A kernel's code, optimised as Numba does it but with less waste."""
 
     unrolls = True
+    counts_references = False  # Numba's own passes then remove most of the counting.
 
     def _optimize_functions(self, module: binding.ModuleRef) -> None:
+        if self.counts_references:
+            super()._optimize_functions(module)
+            return
+        # Each function is optimised again once it is inlined, so here it is only made small.
         module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            # The wrapper that Python calls has nothing to gain before the passes over the whole module.
-            if not function.is_declaration and module.name != "wrapper":
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, self._pass_builder())
 
     def _optimize_final_module(self) -> None:
-        if self.unrolls or config.OPT != 3:
+        if self.counts_references or config.OPT != 3:
             super()._optimize_final_module()
             return
-        passes, builder = self._codegen._module_pass_manager(opt=0, loop_vectorize=False, cost="cheap")
-        passes.run(self._final_module, builder)
-        options = binding.create_pipeline_tuning_options()
-        options.speed_level, options.loop_unrolling = 3, False
-        options.loop_vectorization, options.slp_vectorization = bool(config.LOOP_VECTORIZE), bool(config.SLP_VECTORIZE)
-        builder = binding.create_pass_builder(self._codegen._tm, options)
+        builder = self._pass_builder()
         builder.getModulePassManager().run(self._final_module, builder)
+
+    def _pass_builder(self) -> binding.PassBuilder:
+        options = binding.create_pipeline_tuning_options()
+        options.speed_level, options.loop_unrolling = 3, self.unrolls
+        options.loop_vectorization, options.slp_vectorization = bool(config.LOOP_VECTORIZE), bool(config.SLP_VECTORIZE)
+        return binding.create_pass_builder(self._codegen._tm, options)
 
 
 def with_short_code(pipeline: PassManager) -> PassManager:

@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help comes at once."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,6 +41,14 @@ Agents = Annotated[list[str] | None, Option("--agent", help="An agent's label, o
 Tasks = Annotated[list[str] | None, Option("--task", help="A task's label, or a sweep's name; repeatable.")]
 RankBy = Annotated[str | None, Option(help="A score or metric to show. [default: the one that ranks each task]")]
 Scale = Annotated[str | None, Option(metavar="linear|log", help="[default: as the values suggest]")]
+
+
+def main() -> None:
+    """Run `app` as the whole of this process."""
+    # The libraries' objects live to the end, and searching them for garbage would take a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    app(prog_name="mtenvs")
 
 
 @contextmanager

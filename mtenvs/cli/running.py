@@ -1,6 +1,7 @@
 """Runs an experiment with a progress bar, and prints its leaderboard."""
 
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
@@ -9,8 +10,6 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from mtenvs.bench.experiment.labels import agent_labels, listed
 from mtenvs.bench.experiment.runner import run
 from mtenvs.bench.experiment.spec import MAX_RUNS, Experiment
-from mtenvs.bench.report.tables import tunings
-from mtenvs.cli.reporting import report
 from mtenvs.cli.terminal import output, status
 from mtkernel import checks
 from mtkernel.jit import is_compiling
@@ -41,6 +40,7 @@ def run_and_report(
             status.print("Compiling the agents and environments. This happens once; the result is cached.")
         bar.update(task, completed=done, total=total)
         bar.start()
+        import_module("mtenvs.cli.reporting")  # It loads while the workers start, and not before or after their runs.
 
     log = partial(status.print, soft_wrap=True)
     try:
@@ -51,6 +51,9 @@ def run_and_report(
     finally:
         if bar.live.is_started:
             bar.stop()
+    from mtenvs.bench.report.tables import tunings
+    from mtenvs.cli.reporting import report
+
     for label, tuning in tunings(results):
         among = f"from {len(tuning['candidates'])} settings on {tuning['seeds']} separate seeds"
         output.print(f"{label}: chose {listed(tuning['chosen'])} {among}.", soft_wrap=True)

@@ -15,6 +15,7 @@ from mtagents.snapshots import COUNT, FINITE, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Flags, Floats, Ints
 from mtkernel.jit import kernel, unsigned
+from mtkernel.loops import independent
 from mtkernel.scans import first_largest
 
 # With a smaller share of the players active, working out their own bounds is cheaper than refreshing everyone's.
@@ -110,7 +111,7 @@ def propose(bounds: Bounds, learner: int, round_: Round, arms: Ints) -> None:
     elif len(players) < _BUSY_SHARE * len(arms):
         for player in players:
             pulls, earned = bounds.by_player[learner, player, 0], bounds.by_player[learner, player, 1]
-            for arm in range(n_arms):
+            for arm in independent(n_arms):
                 row[arm] = _upper(pulls[arm], earned[arm], all_pulls[arm], all_earned[arm], confidence, epsilon)
             arms[player] = first_largest(row[:n_arms])
     else:
@@ -139,7 +140,7 @@ def _propose_to_all(bounds: Bounds, tree: BoundTree | None, learner: int, n_arms
             continue
         tree.fresh[node] = True
         node //= 2
-    for player in range(len(arms)):
+    for player in independent(len(arms)):
         arms[player] = tree.arms[root, player]
 
 
@@ -147,21 +148,21 @@ def _propose_to_all(bounds: Bounds, tree: BoundTree | None, learner: int, n_arms
 def _scan(bounds: Bounds, learner: int, first: int, stop: int, highest: Floats, arms: Ints) -> None:
     """Write every player's largest bound among these arms, and the first arm that has it."""
     confidence, epsilon = bounds.confidence[learner], bounds.epsilon[learner]
-    for player in range(len(arms)):
+    for player in independent(len(arms)):
         highest[player], arms[player] = -math.inf, 0
     for arm in range(max(first, 0), stop):  # The max spares each access its test for a negative index.
         if bounds.stale[learner, arm]:
             bounds.stale[learner, arm] = False
             pulls, earned, upper = bounds.pulls[learner, arm], bounds.earned[learner, arm], bounds.upper[learner, arm]
             all_pulls, all_earned = bounds.pooled_pulls[learner, arm], bounds.pooled_earned[learner, arm]
-            for player in range(len(arms)):
+            for player in independent(len(arms)):
                 upper[player] = _upper(pulls[player], earned[player], all_pulls, all_earned, confidence, epsilon)
     # Four arms share a pass over the players. The last arm fills up the last pass, and cannot beat itself.
     uppers, last = bounds.upper[learner], stop - 1
     for arm in range(first, stop, 4):
         one, two = uppers[unsigned(arm)], uppers[unsigned(min(arm + 1, last))]
         three, four = uppers[unsigned(min(arm + 2, last))], uppers[unsigned(min(arm + 3, last))]
-        for player in range(len(arms)):
+        for player in independent(len(arms)):
             left, right = max(one[player], two[player]), max(three[player], four[player])
             left_arm, right_arm = arm + (two[player] > one[player]), arm + 2 + (four[player] > three[player])
             best, bound = right_arm if right > left else left_arm, max(left, right)

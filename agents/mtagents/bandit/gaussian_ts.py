@@ -26,6 +26,7 @@ from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
 from mtkernel.jit import kernel
 from mtkernel.largest_draw import largest_normal
+from mtkernel.loops import independent
 
 
 @counts_waiting
@@ -67,7 +68,7 @@ class GaussianState(NamedTuple):
             finish_exchange(self.exchange, numbers)
         for player in active_players(round_):
             if self.always_fresh:
-                for arm in range(round_.n_actions):
+                for arm in independent(round_.n_actions):
                     if tally.pulls[player, arm] < self.threshold:
                         _adopt_pooled(self, player, arm)
             deviations = self.narrowed if round_.delayed else self.deviations[player]

@@ -28,6 +28,7 @@ from mtagents.sharing.population import (
 from mtagents.snapshots import COUNT, Ranges
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel, rolled
+from mtkernel.loops import independent
 from mtkernel.random import below
 
 # Work recurs when a count has grown by these factors, so its share of the time fades.
@@ -236,7 +237,7 @@ def _write_indices(state: HierState, player: int, best: float) -> None:
     pulls, earned, means = state.tally.pulls[player], state.tally.earned[player], state.means[player]
     log_miss, log_arms, full_trust = math.log(1.0 - best), math.log(len(pulls)), state.trust[player]
     log_odds, untried = math.log(best) - log_miss, first_index(full_trust, log_arms)
-    for arm in range(len(pulls)):
+    for arm in independent(len(pulls)):
         effort, count = state.efforts[player, arm], pulls[arm] + _EXTRA_MISS
         shared = -state.counts[player, arm] * (state.entropies[player, arm] + means[arm] * log_odds + log_miss)
         own = -count * (state.own_entropies[player, arm] + log_miss) - earned[arm] * log_odds

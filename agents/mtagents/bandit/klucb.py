@@ -90,12 +90,14 @@ def _clear_winner(pulls: Floats, means: Floats, entropies: Floats, level: float,
         if room < _LEAST_ROOM:
             break
         excess = mean * hit + (1.0 - mean) * miss - entropies[best] - level / pulls[best]
-        step = -excess * point * (1.0 - point) / (point - mean)
+        # No division here waits for another.
+        step = -excess * (point * (1.0 - point) / (point - mean))
         if not abs(step) < 0.1 * room:
             break
         # So short a Newton step overshoots by less than 3 step² / room. The tangents understate every divergence.
-        step -= 3.0 * step * step / room + _MARGIN
-        floor, low_hit, low_miss, rival = point + step, hit - step / point, miss + step / (1.0 - point), -1
+        step -= step * step * (3.0 / room) + _MARGIN
+        floor, rival = point + step, -1
+        low_hit, low_miss = hit - step * (1.0 / point), miss + step * (1.0 / (1.0 - point))
         for arm in range(len(pulls)):
             divergence = means[arm] * low_hit + (1.0 - means[arm]) * low_miss - entropies[arm]
             if (arm != best) & ((means[arm] > floor) | (pulls[arm] * divergence < level)):

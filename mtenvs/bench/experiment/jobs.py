@@ -5,7 +5,6 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import cache
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from mtenvs.bench.play.environments import make_env, playable
 from mtenvs.bench.play.evaluation import build_agent
 from mtenvs.bench.play.instances import takes_instance_seed
 from mtenvs.interfaces.base import ProblemEnv
-from mtkernel.jit import bind
+from mtkernel.compiler import seed_numba
 
 FINISHED, FAILED = "finished", "failed"
 REGISTRIES: tuple[dict[str, Any], ...] = (gymnasium.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry)
@@ -127,22 +126,11 @@ def _check_budget(task: Task, env: object) -> None:
 
 def seed_globals(seed: int) -> None:
     """An agent that draws from a global generator then scores the same on every worker."""
-    _numba_seeder()(seed % 2**32)
+    seed_numba(seed % 2**32)
     random.seed(seed)
     np.random.seed([seed % 2**32, seed // 2**32])  # noqa: NPY002
     if "torch" in sys.modules:
         sys.modules["torch"].default_generator.manual_seed(seed)
-
-
-@cache
-def _numba_seeder() -> Callable[[int], None]:
-    return bind(_seed_numba, then=(0,))
-
-
-def _seed_numba(seed: int) -> None:
-    """Compiled code has global generators of its own."""
-    np.random.seed(seed)  # noqa: NPY002
-    random.seed(seed)
 
 
 def use_one_thread() -> None:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mtenvs.bench.experiment import training, tuning
 from mtenvs.bench.experiment.cells import Cell
@@ -18,7 +18,9 @@ from mtenvs.bench.experiment.pools import ClusterPool, LocalPool, Pool, RunName
 from mtenvs.bench.experiment.spec import Experiment
 from mtenvs.bench.experiment.store import Store
 from mtenvs.bench.report.files import refuse_foreign_files
-from mtenvs.bench.report.results import Results
+
+if TYPE_CHECKING:
+    from mtenvs.bench.report.results import Results
 
 
 def _print_to_stderr(line: str) -> None:
@@ -34,7 +36,7 @@ def run(
     timeout: float | None = None,
     progress: Callable[[int, int], None] | None = None,
     log: Callable[[str], None] = _print_to_stderr,
-) -> Results:
+) -> "Results":
     """Run an experiment, and return its results. Failed runs are in `Results.failures`, and are tried again next time.
 
     Args:
@@ -70,7 +72,10 @@ def run(
         )
         stack.enter_context(closing(pool))
         runner = _Runner(experiment, pool, store, timeout, progress, slow)
-        return Results(runner.play_reported(runner.tune(runner.train(cells, log), log)), store)
+        manifest = runner.play_reported(runner.tune(runner.train(cells, log), log))
+        from mtenvs.bench.report.results import Results  # The workers should not wait for pandas and SciPy.
+
+        return Results(manifest, store)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """A process that takes jobs one at a time. A crash or a hang in it costs only the job that caused it."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -102,6 +103,7 @@ def _serve(connection: Connection, lifeline: Connection, folder: str, started: f
     record, payloads = ImportRecord(folder, started), list[Payload]()
     sys.path.append(folder)
     event.register("numba:compiler_lock", _PauseWhileCompiling(connection))
+    gc.freeze()  # What is imported by now stays, so it need not be searched for garbage.
     with suppress(EOFError, ConnectionError):
         while True:
             function, sent = connection.recv()

@@ -11,7 +11,7 @@ import numpy as np
 from mtkernel.arrays import Flags, Floats, Ints
 from mtkernel.jit import kernel
 
-BLOCK = 16  # arms
+BLOCK = 12  # arms
 
 
 class BoundTree(NamedTuple):

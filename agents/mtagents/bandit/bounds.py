@@ -148,8 +148,6 @@ def _propose_to_all(bounds: Bounds, tree: BoundTree | None, learner: int, n_arms
 def _scan(bounds: Bounds, learner: int, first: int, stop: int, highest: Floats, arms: Ints) -> None:
     """Write every player's largest bound among these arms, and the first arm that has it."""
     confidence, epsilon = bounds.confidence[learner], bounds.epsilon[learner]
-    for player in independent(len(arms)):
-        highest[player], arms[player] = -math.inf, 0
     for arm in range(max(first, 0), stop):  # The max spares each access its test for a negative index.
         if bounds.stale[learner, arm]:
             bounds.stale[learner, arm] = False
@@ -157,17 +155,23 @@ def _scan(bounds: Bounds, learner: int, first: int, stop: int, highest: Floats, 
             all_pulls, all_earned = bounds.pooled_pulls[learner, arm], bounds.pooled_earned[learner, arm]
             for player in independent(len(arms)):
                 upper[player] = _upper(pulls[player], earned[player], all_pulls, all_earned, confidence, epsilon)
-    # Four arms share a pass over the players. The last arm fills up the last pass, and cannot beat itself.
+    # A block of arms shares a pass over the players. The last arm fills up the last block, and cannot beat itself.
     uppers, last = bounds.upper[learner], stop - 1
-    for arm in range(first, stop, 4):
-        one, two = uppers[unsigned(arm)], uppers[unsigned(min(arm + 1, last))]
-        three, four = uppers[unsigned(min(arm + 2, last))], uppers[unsigned(min(arm + 3, last))]
+    for arm in range(first, stop, BLOCK):
         for player in independent(len(arms)):
-            left, right = max(one[player], two[player]), max(three[player], four[player])
-            left_arm, right_arm = arm + (two[player] > one[player]), arm + 2 + (four[player] > three[player])
-            best, bound = right_arm if right > left else left_arm, max(left, right)
-            arms[player] += (bound > highest[player]) * (best - arms[player])
-            highest[player] = max(highest[player], bound)
+            best = (highest[player], arms[player]) if arm > first else (-math.inf, first)
+            best = _best_of_four(best, uppers, arm, last, player)
+            best = _best_of_four(best, uppers, arm + 4, last, player)
+            highest[player], arms[player] = _best_of_four(best, uppers, arm + 8, last, player)
+
+
+@kernel
+def _best_of_four(best: tuple[float, int], uppers: Floats, first: int, last: int, player: int) -> tuple[float, int]:
+    one, two = uppers[unsigned(min(first, last)), player], uppers[unsigned(min(first + 1, last)), player]
+    three, four = uppers[unsigned(min(first + 2, last)), player], uppers[unsigned(min(first + 3, last)), player]
+    left, right = max(one, two), max(three, four)
+    bound, arm = max(left, right), first + 2 + (four > three) if right > left else first + (two > one)
+    return max(best[0], bound), arm if bound > best[0] else best[1]
 
 
 @kernel

@@ -31,7 +31,7 @@ from numba.core.runtime import rtsys
 from numba.core.typing.templates import make_overload_template
 from numba.core.typing.typeof import typeof_impl
 
-from mtkernel import cache, loops, lowering
+from mtkernel import cache, loops, lowering, passing
 from mtkernel.failures import Failure, explain
 from mtkernel.reach import KERNEL, STUB, Reach, is_numba_extended
 
@@ -41,7 +41,7 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HARMLESS_SETTINGS = {"CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_DEFAULT_NUM_THREADS"}
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
 _OWN_SOURCE = hashlib.sha256(
-    b"".join(Path(path).read_bytes() for path in (__file__, loops.__file__, lowering.__file__))
+    b"".join(Path(path).read_bytes() for path in (__file__, loops.__file__, lowering.__file__, passing.__file__))
 ).hexdigest()
 
 _ready: dict[str, tuple[CompileResult, list[object]]] = {}  # Opaque objects are kept, so no other gets their address.
@@ -266,6 +266,7 @@ def _type_dispatcher(original: Dispatcher, context: object) -> types.Type:
         return _type_other_dispatcher(original, context)
     if (twin := _twins[original]) is None:
         options = {**original.targetoptions, "locals": original.locals, "pipeline_class": _Recording}
+        options["no_cpython_wrapper"] = True
         twin = _twins[original] = numba.jit(**options)(original.py_func)
         if not original._can_compile:  # type: ignore[attr-defined]
             for signature in original.nopython_signatures:

@@ -1,7 +1,6 @@
 """Makes Numba write short LLVM code for kernels that hand large states around.
 
-A state can hold hundreds of pointers and sizes. Numba would take it apart for each call, put it together in the
-callee, and copy it through memory for each use. LLVM undoes all that, but slowly. Here it stays one value throughout.
+Numba would copy a state through memory for each use. LLVM undoes that, but slowly. Here it stays one value throughout.
 """
 
 from collections import Counter
@@ -13,36 +12,16 @@ from numba.core import cgutils, config, ir, types
 from numba.core.analysis import must_use_alloca
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager, register_pass
-from numba.core.datamodel import models, register_default
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 from numba.core.types.containers import BaseTuple
 from numba.core.typing import Signature
 from numba.np.arrayobj import fix_integer_index, load_item, store_item
 
-from mtkernel import loops
+from mtkernel import loops, passing
+from mtkernel.passing import COMPOUND, SCALAR
 
 ROLLED = "_keeps_loops_rolled"  # an attribute of a state's class
-_COMPOUND = BaseTuple, types.Array
-_SCALAR = types.Number, types.Boolean
-
-
-class _Whole(types.Type):
-    """An argument that is passed as one LLVM value."""
-
-    def __init__(self, inner: types.Type) -> None:
-        super().__init__(f"whole({inner})")
-        self.inner = inner
-
-    @property
-    def key(self) -> types.Type:
-        return self.inner
-
-
-@register_default(_Whole)
-class _WholeModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, whole: _Whole) -> None:
-        super().__init__(manager, whole, manager[whole.inner].get_value_type())
 
 
 class _Lower(Lower):
@@ -50,11 +29,11 @@ class _Lower(Lower):
 
     def init(self) -> None:
         super().init()
-        if self.flags.no_compile and not self.func_ir.func_id.is_generator:
-            self.fndesc.argtypes = tuple(
-                _Whole(kind) if isinstance(kind, _COMPOUND) else kind for kind in self.fndesc.argtypes
-            )
         self._is_plain = not (self.context.enable_nrt or self.flags.debuginfo or self.func_ir.func_id.is_generator)
+        if self.flags.no_compile and not self.func_ir.func_id.is_generator:
+            self.fndesc.argtypes = tuple(map(passing.between_kernels, self.fndesc.argtypes))
+        elif self._is_plain and not self.flags.no_cpython_wrapper:
+            self.fndesc.argtypes = tuple(map(passing.from_python, self.fndesc.argtypes))
         self._lowered: dict[Block, list[Block]] = {}
         self._fixed: dict[str, Value | None] = {}
         if self._is_plain:
@@ -63,7 +42,7 @@ class _Lower(Lower):
             }
             counts = Counter(name for in_block in names.values() for name in in_block)
             for name in set(names[min(names)]) - must_use_alloca(self.blocks):
-                if counts[name] == 1 and isinstance(self.typeof(name), _COMPOUND):
+                if counts[name] == 1 and isinstance(self.typeof(name), COMPOUND):
                     self._fixed[name] = None
 
     def lower_block(self, block: ir.Block) -> None:
@@ -96,7 +75,7 @@ class _Lower(Lower):
         return self.context.cast(self.builder, item, call.return_type, kind)
 
     def lower_setitem(self, array: ir.Var, index: ir.Var, value: ir.Var, call: Signature) -> None:
-        if not isinstance(self.typeof(value.name), _SCALAR) or (address := self._address(array, index)) is None:
+        if not isinstance(self.typeof(value.name), SCALAR) or (address := self._address(array, index)) is None:
             super().lower_setitem(array, index, value, call)
             return
         kind = self.typeof(array.name)
@@ -107,7 +86,7 @@ class _Lower(Lower):
         """Where one number of a plain array lies, found without a copy of the array's header. None for all else."""
         context, builder = self.context, self.builder
         kind, index_kind = self.typeof(array.name), self.typeof(index.name)
-        if type(kind) is not types.Array or not isinstance(kind.dtype, _SCALAR) or context.enable_boundscheck:
+        if type(kind) is not types.Array or not isinstance(kind.dtype, SCALAR) or context.enable_boundscheck:
             return None
         is_tuple = isinstance(index_kind, BaseTuple)
         kinds = list(index_kind) if is_tuple else [index_kind]

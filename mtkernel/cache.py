@@ -73,10 +73,10 @@ def announcing(key: str) -> Iterator[None]:
         yield
 
 
-def is_announced() -> bool:
-    """Whether some process is compiling, as each must where there is no cache."""
+def is_announced(key: str = "*") -> bool:
+    """Whether some process is compiling this kernel, or any, as each must where there is no cache."""
     folder = cache_folder()
-    return not folder or any(time.time() - used < _MARK_SECONDS for used, _, _ in _files(folder, "*.compiling"))
+    return not folder or any(time.time() - used < _MARK_SECONDS for used, _, _ in _files(folder, f"{key}.compiling"))
 
 
 def _try_lock(file: TextIO, shared: bool) -> bool:

@@ -114,6 +114,8 @@ def _store(key: str, result: CompileResult) -> None:
 
 
 def _load(key: str) -> CompileResult | None:
+    if cache.is_announced(key):  # While this process waits, it gets Numba ready for the next kernel.
+        cpu_target.target_context.refresh()
     if (content := cache.read(key)) is not None:
         rtsys.initialize(cpu_target.target_context)
         with suppress(ImportError):  # The kernel's module may not be importable by its name.

@@ -14,6 +14,9 @@ from mtenvs.cli.terminal import output, status
 from mtkernel import checks
 from mtkernel.jit import is_compiling
 
+# These load while the workers start, and not before or after their runs.
+_FOR_THE_REPORT = "mtenvs.cli.reporting", "matplotlib.backends.backend_pdf", "matplotlib.backends.backend_svg"
+
 
 def run_and_report(
     experiment: Experiment,
@@ -40,7 +43,8 @@ def run_and_report(
             status.print("Compiling the agents and environments. This happens once; the result is cached.")
         bar.update(task, completed=done, total=total)
         bar.start()
-        import_module("mtenvs.cli.reporting")  # It loads while the workers start, and not before or after their runs.
+        for module in _FOR_THE_REPORT:
+            import_module(module)
 
     log = partial(status.print, soft_wrap=True)
     try:

@@ -80,7 +80,8 @@ class CompiledLoop:
 
     def _bind(self) -> Callable[[Ints, Floats, int], int]:
         agent, env = self.agent, self.env
-        shown = env.state.observations.reshape(agent.n_players, -1)
+        observations = env.state.observations
+        shown = observations.reshape(agent.n_players, -1) if observations.size else None
         if queue := env.state.in_flight:
             held, slots = self._held, queue.rewards.shape[1]
             checks.within_limit("The size of the observations in flight", slots * held.shape[2], _MAX_HELD)
@@ -110,7 +111,7 @@ def _play_until(
     round_: Round,
     delayed: bool | None,
     not_shown: int,
-    shown: np.ndarray,
+    shown: np.ndarray | None,
     seen: np.ndarray,
     following: np.ndarray,
     held: np.ndarray,
@@ -144,7 +145,7 @@ def _play_until(
             if report != FINE:
                 break
             reward, regret = play(dynamics, state, 0, by_turns, 1, round_.actions, round_.rewards, gaps)
-            if shown.shape[1]:
+            if shown is not None:
                 for player in active_players(round_):
                     _copy_row(shown[player], following[player])
                     for column in range(shown.shape[1] if by_turns and whose_turn(state, 0) != player else 0):
@@ -163,17 +164,18 @@ def _play_until(
 
 
 @kernel
-def _list_movers(state: State, by_turns: bool, round_: Round, shown: np.ndarray, seen: np.ndarray) -> int:
+def _list_movers(state: State, by_turns: bool, round_: Round, shown: np.ndarray | None, seen: np.ndarray) -> int:
     """Make the round that of the coming step. Returns how many players act."""
     first, stop = movers(state, 0, by_turns)
     # A list of all players stays as it is.
-    if stop - first == round_.n_active[0] == len(round_.players) and not shown.shape[1]:
+    if stop - first == round_.n_active[0] == len(round_.players) and shown is None:
         return stop - first
     _clear(round_, by_turns)
     for place in range(stop - first):
         player = unsigned(player_at(state.active, 0, unsigned(first + place)))
         round_.players[place], round_.active[player] = player, 1
-        _copy_row(shown[player], seen[player])
+        if shown is not None:
+            _copy_row(shown[player], seen[player])
     round_.n_active[0] = stop - first
     return stop - first
 

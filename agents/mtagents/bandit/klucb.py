@@ -40,12 +40,15 @@ class KLUCBState(NamedTuple):
         return {"means": means, "entropies": (0, 1), "rounds": COUNT, "latest": (0, self.means.shape[1] - 1)}
 
     def act(self, round_: Round) -> None:
+        rounds = level = 0.0
         for player in active_players(round_):
+            if self.rounds[player] != rounds:  # Players have mostly played equally often.
+                rounds, level = self.rounds[player], self.c * math.log(max(self.rounds[player], 1.0))
             pulls, waiting = self.tally.pulls[player], self.tally.waiting[player]
             counts = self.counts if round_.delayed else pulls
             for arm in range(len(pulls) * round_.delayed):
                 counts[arm] = pulls[arm] + credit(pulls[arm], waiting[arm])
-            round_.actions[player] = _choose(self, player, counts)
+            round_.actions[player] = _choose(self, player, counts, level)
 
     def update(self, round_: Round) -> bool:
         for player in active_players(round_):
@@ -57,7 +60,7 @@ class KLUCBState(NamedTuple):
 
 
 @kernel
-def _choose(state: KLUCBState, player: int, counts: Floats) -> int:
+def _choose(state: KLUCBState, player: int, counts: Floats, level: float) -> int:
     """Until its first reward, an arm has the highest possible mean. Of such arms, the least awaited comes first."""
     pulls, means, untried = state.tally.pulls[player], state.means[player], -1
     for arm in range(len(pulls)):
@@ -67,7 +70,6 @@ def _choose(state: KLUCBState, player: int, counts: Floats) -> int:
                 break
     if untried >= 0:
         return untried
-    level = state.c * math.log(state.rounds[player])
     if not state.tally.gaussian:
         entropies, anchor, latest = state.entropies[player], state.anchors[player], state.latest[player]
         best = _clear_winner(counts, means, entropies, level, latest, anchor)

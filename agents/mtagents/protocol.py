@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from mtkernel.arrays import Floats, Ints, Players
-from mtkernel.jit import kernel, method
+from mtkernel.jit import kernel, method, unsigned
 
 LearnerState: TypeAlias = tuple[object, ...]
 
@@ -62,7 +62,7 @@ def forget_waiting(state: LearnerState, round_: Round) -> None:
 @numba.njit(inline="always")
 def active_players(round_: Round) -> Players:
     """The players who act. A loop over them takes no time for the idle ones."""
-    return round_.players[: round_.n_active[0]]
+    return round_.players[: unsigned(round_.n_active[0])]
 
 
 @kernel

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from mtkernel.arrays import Floats, Ints, Players, Streams
 from mtkernel.jit import kernel, method, unsigned
 from mtkernel.random import uniform
@@ -41,16 +43,18 @@ class Everyone(NamedTuple):
 class Listed(NamedTuple):
     """The players of each round are listed in advance, and the rounds repeat."""
 
+    rows: Ints  # (copy,) the current round's place among the listed ones
     starts: Ints  # (copy,) where the current round begins in `listed`
     sizes: Ints  # (copy,)
     listed: Players  # one round's players after another's
     round_starts: Ints  # (round + 1,)
 
     def player_at(self, copy: int, place: int) -> int:
-        return self.listed[self.starts[copy] + place]
+        return self.listed[np.uint64(self.starts[copy] + place)]
 
     def choose_players(self, copy: int, round_: int, streams: Streams) -> None:
-        row = round_ % (len(self.round_starts) - 1)
+        row = unsigned(self.rows[copy] + 1 if round_ and self.rows[copy] + 2 < len(self.round_starts) else 0)
+        self.rows[copy] = row
         self.starts[copy] = self.round_starts[row]
         self.sizes[copy] = self.round_starts[row + 1] - self.round_starts[row]
 

@@ -107,8 +107,8 @@ def _per_player(name: str, values: ArrayLike, n_players: int) -> Floats:
 
 
 def _listed(listed: np.ndarray, round_starts: Ints, copies: int) -> Listed:
-    starts, sizes = np.zeros((2, copies), np.int64)
-    return Listed(starts, sizes, listed.astype(np.uint32, copy=False), round_starts)
+    rows, starts, sizes = np.zeros((3, copies), np.int64)
+    return Listed(rows, starts, sizes, listed.astype(np.uint32, copy=False), round_starts)
 
 
 def _staying(arrivals: Ints, departures: Ints, copies: int) -> Staying:

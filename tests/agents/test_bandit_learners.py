@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 import mtagents
 from mtagents.bandit.agnostic import log_barrier_step
-from mtagents.bandit.bounds import weight_and_width
+from mtagents.bandit.bounds import upper_bound
 from mtenvs.bench import evaluate
 from support import ACTIVE, BANDIT, FIXTURES, make, play
 
@@ -30,7 +30,12 @@ def test_the_weight_minimises_the_width(own, others, confidence, epsilon):
         return np.sqrt(confidence * (weight**2 / own + (1 - weight) ** 2 / others)) + (1 - weight) * epsilon
 
     best = optimize.minimize_scalar(width, bounds=(0, 1), method="bounded", options={"xatol": 1e-10})
-    weight, least = weight_and_width(own, others, confidence, epsilon)
+    least, all_own, all_others = (
+        upper_bound(own, earned, others, others_earned, confidence, epsilon)
+        for earned, others_earned in ((0, 0), (own, 0), (0, others))
+    )
+    weight = all_own - least
+    assert all_others - least == pytest.approx(1 - weight, abs=1e-9)
     assert weight == pytest.approx(best.x, abs=1e-4)
     assert least == pytest.approx(width(weight), rel=1e-9)
 

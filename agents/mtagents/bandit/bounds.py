@@ -41,11 +41,12 @@ class Bounds(NamedTuple):
     stale: Flags  # (learner, arm) whether `upper` is behind the counts
     scratch: Floats  # (player or arm,)
     reach: Ints  # (1,) Nobody has pulled this arm or a later one, so the later ones lose every tie to it.
+    latest: Ints  # (learner,) the arm that was last proposed to a lone player
     tree: BoundTree | None  # for many arms and one learner
     gaussian: bool
 
     def unsaved(self) -> tuple[str, ...]:
-        return ("by_player", "epsilon", "upper", "stale", "scratch", "reach", "tree")
+        return ("by_player", "epsilon", "upper", "stale", "scratch", "reach", "latest", "tree")
 
     def rederive(self) -> None:
         self.by_player[:], self.stale[:] = np.stack([self.pulls, self.earned]).transpose(1, 3, 0, 2), True
@@ -82,18 +83,26 @@ def new_bounds(
         stale=np.ones((count, n_arms), bool),
         scratch=np.zeros(max(shape)),
         reach=np.zeros(1, np.int64),
+        latest=np.zeros(count, np.int64),
         tree=new_tree(shape) if count == 1 and n_arms > 2 * BLOCK else None,
         gaussian=gaussian,
     )
 
 
 @kernel
-def weight_and_width(own: float, others: float, confidence: float, epsilon: float) -> tuple[float, float]:
-    """The λ that minimises √(confidence (λ²/own + (1−λ)²/others)) + (1−λ)ε, and that minimum (A.8)."""
-    slack = max(confidence - epsilon * epsilon * own, 0.0)
-    inverse_root = 1.0 / math.sqrt(confidence * own + others * slack)
-    weight = own / (own + others) * (1.0 + epsilon * others * inverse_root) if slack > 0.0 else 1.0
-    return weight, confidence * inverse_root + (1.0 - weight) * epsilon
+def upper_bound(
+    own: float, earned: float, others: float, others_earned: float, confidence: float, epsilon: float
+) -> float:
+    """The λ-weighted mean plus √(confidence (λ²/own + (1−λ)²/others)) + (1−λ)ε, at the λ that minimises that width.
+
+    With `root` as below, that λ is own (1 + ε others / root) / (own + others), or 1 once the others cannot help (A.8).
+    The terms are brought over one denominator, because divisions take most of the learner's time.
+    """
+    shares = epsilon * epsilon * own < confidence
+    pulls, total, bias = (own + others, earned + others_earned, epsilon * others) if shares else (own, earned, 0.0)
+    root = math.sqrt(confidence * pulls - bias * (epsilon * own))
+    shift = bias * earned - epsilon * own * (others_earned + bias) if shares else 0.0
+    return ((total + bias) * root + (confidence * pulls + shift)) / (pulls * root)
 
 
 @kernel
@@ -105,15 +114,20 @@ def propose(bounds: Bounds, learner: int, round_: Round, arms: Ints) -> None:
     if round_.delayed or bounds.gaussian or bounds.sent.shape[1]:
         for player in players:
             for arm in range(n_arms):
-                mean, width = estimate(bounds, learner, player, arm)
-                row[arm] = mean + width
+                row[arm] = _known_upper(bounds, learner, player, arm)
             arms[player] = first_largest(row[:n_arms])
     elif len(players) < _BUSY_SHARE * len(arms):
         for player in players:
             pulls, earned = bounds.by_player[learner, player, 0], bounds.by_player[learner, player, 1]
+            # Players mostly agree, so the processor can go on with the same arm while it still tests that.
+            guess, is_beaten = unsigned(bounds.latest[learner]), False
             for arm in independent(n_arms):
                 row[arm] = _upper(pulls[arm], earned[arm], all_pulls[arm], all_earned[arm], confidence, epsilon)
-            arms[player] = first_largest(row[:n_arms])
+            for arm in independent(n_arms):
+                is_beaten |= (row[arm] >= row[guess]) & (arm != guess)
+            if is_beaten:
+                bounds.latest[learner] = first_largest(row[:n_arms])
+            arms[player] = bounds.latest[learner]
     else:
         _propose_to_all(bounds, bounds.tree, learner, n_arms, arms)
 
@@ -184,22 +198,23 @@ def note_pull(reach: Ints, tree: BoundTree | None, arm: int) -> None:
 
 
 @kernel
-def estimate(bounds: Bounds, learner: int, player: int, arm: int) -> tuple[float, float]:
-    """The weighted mean and its width from what the player knows, with waiting pulls, exchanges and Gaussian rewards.
-
-    It is the general form of `_upper`. Without rewards a Gaussian arm's mean is 1, since its width may be small.
-    """
+def _known_upper(bounds: Bounds, learner: int, player: int, arm: int) -> float:
+    """The bound from what the player knows, with waiting pulls, exchanges and Gaussian rewards."""
     own = bounds.by_player[learner, player]
     shared, waiting = bounds.sent[learner, player] if bounds.sent.shape[1] else own, bounds.waiting[player, arm]
     others_waiting = 0.0 if bounds.sent.shape[1] else bounds.waiting[-1, arm] - waiting
-    pulls, others = own[0, arm], bounds.pooled_pulls[learner, arm] - shared[0, arm]
-    mean = own[1, arm] / pulls if pulls > 0.0 else 1.0 * bounds.gaussian
-    others_earned = bounds.pooled_earned[learner, arm] - shared[1, arm]
-    others_mean = others_earned / others if others > 0.0 else 1.0 * bounds.gaussian
-    pulls = max(pulls, 1.0) + (credit(pulls, waiting) if waiting > 0.0 else 0.0)
-    others = max(others, 1.0) + (credit(others, others_waiting) if others_waiting > 0.0 else 0.0)
-    weight, width = weight_and_width(pulls, others, bounds.confidence[learner], bounds.epsilon[learner])
-    return weight * mean + (1.0 - weight) * others_mean, width
+    others = bounds.pooled_pulls[learner, arm] - shared[0, arm], bounds.pooled_earned[learner, arm] - shared[1, arm]
+    pulls, earned = _with_waiting(own[0, arm], own[1, arm], waiting, bounds.gaussian)
+    others = _with_waiting(*others, others_waiting, bounds.gaussian)
+    return upper_bound(pulls, earned, others[0], others[1], bounds.confidence[learner], bounds.epsilon[learner])
+
+
+@kernel
+def _with_waiting(pulls: float, earned: float, waiting: float, gaussian: bool) -> tuple[float, float]:
+    """Without rewards a Gaussian arm's mean is 1, since its width may be small."""
+    count, earned = (pulls, earned) if pulls > 0.0 else (1.0, 1.0 * gaussian)
+    added = credit(pulls, waiting) if waiting > 0.0 else 0.0
+    return count + added, earned + added * earned / count if waiting > 0.0 else earned
 
 
 @kernel
@@ -247,6 +262,4 @@ def observe_no_reward(bounds: Bounds, learner: int, round_: Round, arms: Ints) -
 def _upper(
     pulls: float, earned: float, all_pulls: float, all_earned: float, confidence: float, epsilon: float
 ) -> float:
-    own, others = max(pulls, 1.0), max(all_pulls - pulls, 1.0)
-    weight, width = weight_and_width(own, others, confidence, epsilon)
-    return (weight * earned * others + (1.0 - weight) * (all_earned - earned) * own) / (own * others) + width
+    return upper_bound(max(pulls, 1.0), earned, max(all_pulls - pulls, 1.0), all_earned - earned, confidence, epsilon)

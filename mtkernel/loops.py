@@ -53,6 +53,7 @@ def mark(header: llvm.Block, blocks: list[llvm.Block]) -> None:
     hints = (
         ["llvm.loop.parallel_accesses", accesses],
         ["llvm.loop.vectorize.predicate.enable", llvm.IntType(1)(1)],
+        ["llvm.loop.unroll.disable"],
         ["llvm.loop.interleave.count", llvm.IntType(32)(1)],
     )
     loop.operands = loop, *map(module.add_metadata, hints)

@@ -4,6 +4,7 @@ import numpy as np
 
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel
+from mtkernel.loops import independent
 from mtkernel.random import STRIDE, scramble
 
 
@@ -17,7 +18,7 @@ def as_thresholds(chances: Floats) -> Ints:
 def trials(streams: Streams, stream: int, thresholds: Ints, count: int) -> int:
     """A bit for each of a row's first `count` chances, which says whether its draw falls below it."""
     word, outcomes = streams[stream], np.int64(0)
-    for place in range(len(thresholds)):
+    for place in independent(len(thresholds)):
         word += STRIDE
         outcomes |= np.int64(np.int64(scramble(word) >> np.uint64(11)) < thresholds[place]) << place
     streams[stream] += STRIDE * np.uint64(count)

@@ -6,9 +6,14 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mtkernel.arrays import Floats, Ints, Players, Streams
-from mtkernel.jit import kernel, method, unsigned
+from mtkernel.jit import method, unsigned
+from mtkernel.loops import independent
 from mtkernel.random import uniform
 from mtkernel.trials import trials
+
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+# For each byte, these are the places of its set bits (and then of the others), and their number.
+_SET_BITS, _N_SET_BITS = np.argsort(-_BITS, kind="stable").astype(np.uint8, order="C"), _BITS.sum(axis=1)
 
 
 @method
@@ -26,6 +31,16 @@ def player_at(active: "ActiveSet", copy: int, place: int) -> int:
 @method
 def choose_players(active: "ActiveSet", copy: int, round_: int, streams: Streams) -> None:
     """Make the list for a round. Rounds come in order, from 0."""
+
+
+@method
+def write_flags(active: "ActiveSet", copy: int, flags: Ints) -> None:
+    """Write 1 for each active player, and 0 for the others."""
+    size = n_active(active, copy)
+    for player in independent(len(flags)):
+        flags[player] = size == len(flags)
+    for place in range(size * (size < len(flags))):
+        flags[unsigned(player_at(active, copy, unsigned(place)))] = 1
 
 
 class Everyone(NamedTuple):
@@ -88,45 +103,55 @@ class Staying(NamedTuple):
 class Drawn(NamedTuple):
     """Each player is active at its own rate. The draws come from the stream after the last player's."""
 
-    players: Players  # (copy, place)
+    players: Players  # (copy, place) with 8 places to spare
     sizes: Ints  # (copy,)
-    ahead: Floats  # (copy,) at low rates, the hazard that remains before the next active player
+    outcomes: Ints  # (copy, block) a bit for each of 64 players
     thresholds: Ints  # (block, player of the block) the rates, as `trials` takes them
-    hazards: Floats  # (player,) the running sum of −ln(1 − rate); empty unless the rates are low
-    guide: Players  # for each equal share of the last hazard, the first player whose hazard exceeds its start
+    n_players: int
 
     def choose_players(self, copy: int, round_: int, streams: Streams) -> None:
         players, size = self.players[copy], 0
-        if len(self.hazards):
-            size = _skip_to_active(self, copy, round_, streams)
-        else:
-            for block in range(len(self.thresholds)):
-                first = 64 * block
-                count = min(64, len(players) - first)
-                outcomes = trials(streams, len(players), self.thresholds[block], count)
-                for player in range(first, first + count):
-                    players[unsigned(size)] = player
-                    size, outcomes = size + (outcomes & 1), outcomes >> 1
+        for block in range(len(self.thresholds)):
+            count = min(64, self.n_players - 64 * block)
+            outcomes = trials(streams, unsigned(self.n_players), self.thresholds[block], count)
+            self.outcomes[copy, block] = outcomes
+            for byte in range((count + 7) >> 3):
+                eight, first = unsigned((outcomes >> 8 * byte) & 255), 64 * block + 8 * byte
+                for place in independent(8):
+                    players[np.uint64(size + place)] = first + int(_SET_BITS[eight, place])
+                size += _N_SET_BITS[eight]
         self.sizes[copy] = size
 
+    def write_flags(self, copy: int, flags: Ints) -> None:
+        for block in range(len(self.thresholds)):
+            outcomes = self.outcomes[copy, block]
+            for bit in independent(min(64, len(flags) - 64 * block)):
+                flags[np.uint64(64 * block + bit)] = (outcomes >> bit) & 1
 
-@kernel
-def _skip_to_active(active: Drawn, copy: int, round_: int, streams: Streams) -> int:
-    """A player is active if a Poisson process has a point within its hazard, so one draw finds the next such player.
 
-    The process runs on from round to round, and an empty round takes no draw.
+class RarelyDrawn(NamedTuple):
+    """The same at low rates. A player is active if a Poisson process has a point within its hazard.
+
+    So one draw finds the next active player. The process runs on from round to round, and an empty round takes no draw.
     """
-    hazards, size = active.hazards, 0
-    total = hazards[len(hazards) - 1]
-    level = active.ahead[copy] if round_ else -math.log(1.0 - uniform(streams, len(hazards)))
-    while level < total:
-        player = active.guide[unsigned(level * (len(hazards) / total))]
-        while hazards[player] <= level:
-            player = unsigned(player + 1)
-        active.players[copy, size], size = player, size + 1
-        level = hazards[player] - math.log(1.0 - uniform(streams, len(hazards)))
-    active.ahead[copy] = level - total
-    return size
+
+    players: Players  # (copy, place)
+    sizes: Ints  # (copy,)
+    ahead: Floats  # (copy,) the hazard that remains before the next active player
+    hazards: Floats  # (player,) the running sum of −ln(1 − rate)
+    guide: Players  # for each equal share of the last hazard, the first player whose hazard exceeds its start
+
+    def choose_players(self, copy: int, round_: int, streams: Streams) -> None:
+        hazards, size = self.hazards, 0
+        total = hazards[len(hazards) - 1]
+        level = self.ahead[copy] if round_ else -math.log(1.0 - uniform(streams, len(hazards)))
+        while level < total:
+            player = self.guide[unsigned(level * (len(hazards) / total))]
+            while hazards[player] <= level:
+                player = unsigned(player + 1)
+            self.players[copy, size], size = player, size + 1
+            level = hazards[player] - math.log(1.0 - uniform(streams, len(hazards)))
+        self.ahead[copy], self.sizes[copy] = level - total, size
 
 
-ActiveSet: TypeAlias = Everyone | Listed | Staying | Drawn
+ActiveSet: TypeAlias = Everyone | Listed | Staying | Drawn | RarelyDrawn

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtenvs.core.active import ActiveSet, Drawn, Listed, Staying
+from mtenvs.core.active import ActiveSet, Drawn, Listed, RarelyDrawn, Staying
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.signatures import keywords
@@ -40,7 +40,7 @@ def random(n_players: int, horizon: int, rates: ArrayLike = 0.5) -> Schedule:
     """Each player at its own rate, independently in each round."""
     chances = _per_player("rates", rates, n_players)
     checks.unit_interval("rates", chances)
-    return partial(_drawn, chances)
+    return partial(_rarely_drawn if chances.mean() < _LOW_RATE else _drawn, chances)
 
 
 def staggered(
@@ -118,14 +118,18 @@ def _staying(arrivals: Ints, departures: Ints, copies: int) -> Staying:
 
 
 def _drawn(rates: Floats, copies: int) -> Drawn:
-    hazards, guide = np.zeros(0), np.zeros(0, np.uint32)
-    if rates.mean() < _LOW_RATE:
-        with np.errstate(divide="ignore"):
-            hazards = np.minimum(-np.log1p(-rates), _CERTAIN).cumsum()
-        # The shares start a little early, so that rounding cannot make the guide skip a player.
-        starts = np.linspace(0, hazards[-1] * (1 - 1e-12), len(rates) + 1)
-        guide = np.searchsorted(hazards, starts, "right").astype(np.uint32)
+    thresholds = as_thresholds(rates)
     # Short lists of bytes keep thousands of copies in the processor's cache.
-    players = np.zeros((copies, len(rates)), np.uint8 if len(rates) <= 256 else np.uint32)
-    sizes = np.zeros(copies, np.int64)
-    return Drawn(players, sizes, np.zeros(copies), as_thresholds(rates), hazards, guide)
+    players = np.zeros((copies, len(rates) + 8), np.uint8 if len(rates) <= 256 else np.uint32)
+    outcomes = np.zeros((copies, len(thresholds)), np.int64)
+    return Drawn(players, np.zeros(copies, np.int64), outcomes, thresholds, len(rates))
+
+
+def _rarely_drawn(rates: Floats, copies: int) -> RarelyDrawn:
+    with np.errstate(divide="ignore"):
+        hazards = np.minimum(-np.log1p(-rates), _CERTAIN).cumsum()
+    # The shares start a little early, so that rounding cannot make the guide skip a player.
+    starts = np.linspace(0, hazards[-1] * (1 - 1e-12), len(rates) + 1)
+    guide = np.searchsorted(hazards, starts, "right").astype(np.uint32)
+    players = np.zeros((copies, len(rates)), np.uint32)
+    return RarelyDrawn(players, np.zeros(copies, np.int64), np.zeros(copies), hazards, guide)

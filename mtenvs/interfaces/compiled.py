@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from mtenvs.core import pictures
-from mtenvs.core.active import Everyone, n_active, player_at
+from mtenvs.core.active import Everyone, write_flags
 from mtenvs.core.conditions import Conditions
 from mtenvs.core.copies import PerCopy, Shared, dynamics_of, for_copies
 from mtenvs.core.delays import new_in_flight
@@ -21,7 +21,7 @@ from mtenvs.interfaces.trials import PlaysTrials
 from mtkernel import checks
 from mtkernel.arrays import Flags, Image, Ints
 from mtkernel.history import write_features
-from mtkernel.jit import bind, kernel, unsigned
+from mtkernel.jit import bind, kernel
 from mtkernel.random import scramble
 from mtkernel.seeds import Stream
 
@@ -84,7 +84,7 @@ class CompiledEnv(PlaysTrials, PaysLate):
         self._is_delayed, self._shows_features = bool(conditions.delay), bool(conditions.observe)
         self._take_up(problems, resampler)
         self._unbind()
-        # By turns it holds the next player. In a team view it holds a flag for each player.
+        # By turns it holds the next player. In a single team view it holds a flag for each player.
         self._who = np.ones((copies, 1 if self.by_turns else problem.n_players), np.int64)
 
     def _seed(self, seed: int) -> None:
@@ -144,25 +144,12 @@ class CompiledEnv(PlaysTrials, PaysLate):
 
 
 @kernel
-def note_who_acts(state: State, copy: int, by_turns: bool, who: Ints) -> bool:
-    """Write the copy's next player, or its players' flags. Returns whether empty rounds come before its next turn."""
-    if by_turns:
-        who[copy, 0] = player = whose_turn(state, copy)
-        return player < 0
-    size = n_active(state.active, copy)
-    for player in range(who.shape[1]):
-        who[copy, player] = size == who.shape[1]
-    # Where the list is nearly as long as the row, a loop of fixed length spares a mispredicted end.
-    for place in range(0 if size == who.shape[1] else who.shape[1] if 5 * size > who.shape[1] else size):
-        who[copy, player_at(state.active, copy, unsigned(min(place, size - 1)))] = 1
-    return False
-
-
-@kernel
 def _write_features(state: State, by_turns: bool, who: Ints, features: np.ndarray) -> None:
     history: Any = state.history
     width = features.shape[1] // who.shape[1]
     for copy in range(len(who)):
+        if not by_turns:
+            write_flags(state.active, copy, who[copy])
         for row in range(who.shape[1]):
             player, is_active = (whose_turn(state, copy), True) if by_turns else (row, who[copy, row] > 0)
             out = features[copy, row * width : (row + 1) * width]
@@ -174,4 +161,7 @@ def _start_episodes(instances: Shared | PerCopy, state: State, by_turns: bool, w
     for copy in range(len(chosen)):
         if chosen[copy]:
             start_episode(dynamics_of(instances, copy), state, copy)
-            note_who_acts(state, copy, by_turns, who)
+            if by_turns:
+                who[copy, 0] = whose_turn(state, copy)
+            else:
+                write_flags(state.active, copy, who[copy])

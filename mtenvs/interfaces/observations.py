@@ -1,5 +1,6 @@
 """The form of an observation in each view. It joins who acts with what they observe."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,13 +47,13 @@ def _feature_space(problem: CompiledProblem, n_rows: int) -> spaces.Box:
     return spaces.Box(*((0.0, 1.0) if is_unit else (-largest, largest)), (n_rows * history.n_features,), np.float32)
 
 
-def team_observation(problem: CompiledProblem, active: np.ndarray, observations: np.ndarray) -> Any:
-    """A fresh observation of the team view, for one copy or for a batch."""
+def team_observation(problem: CompiledProblem, flags: Callable[[], np.ndarray], observations: np.ndarray) -> Any:
+    """A fresh observation of the team view, for one copy or for a batch. `flags` makes those of who is active."""
     if problem.observation_space is None:
-        return active.copy()
+        return flags()
     if problem.schedule is None:
         return observations.copy()
-    return {"active": active.copy(), "observation": observations.copy()}
+    return {"active": flags(), "observation": observations.copy()}
 
 
 def turn_observation(player: Any, observation: np.ndarray) -> Any:

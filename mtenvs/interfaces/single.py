@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from mtenvs.core.active import write_flags
 from mtenvs.core.copies import PerCopy, Shared, dynamics_of
 from mtenvs.core.rules import State, is_over, play, whose_turn
 from mtenvs.interfaces.base import EpisodeOver, SingleEnv
-from mtenvs.interfaces.compiled import CompiledEnv, note_who_acts
+from mtenvs.interfaces.compiled import CompiledEnv
 from mtenvs.interfaces.observations import team_observation, turn_observation
 from mtkernel.arrays import Floats, Image, Ints
 from mtkernel.buffers import as_index, copy_into
@@ -90,8 +91,8 @@ class TeamEnv(_OneCopy):
         return self._first_step()
 
     @cached_property
-    def _shown(self) -> tuple[Any, Ints, np.ndarray]:
-        return self._first, self._who[0], self.state.observations[0]
+    def _shown(self) -> tuple[Any, Callable[[], Ints], np.ndarray]:
+        return self._first, self._who[0].copy, self.state.observations[0]
 
     @cached_property
     def _play(self) -> Callable[[], tuple[bool, float, float, bool]]:
@@ -156,7 +157,7 @@ def _play_round(
     for player in range(len(actions)):
         rewards[player] = gaps[player] = 0.0
     reward, regret = play(dynamics_of(instances, 0), state, 0, False, 1, actions, rewards, gaps)
-    note_who_acts(state, 0, False, who)
+    write_flags(state.active, 0, who[0])
     return True, reward, regret, is_over(state, 0)
 
 

@@ -8,18 +8,19 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from mtenvs.core.active import n_active, player_at
+from mtenvs.core.active import ActiveSet, n_active, player_at, write_flags
 from mtenvs.core.copies import PerCopy, Shared, dynamics_of, for_copies, require_alike
 from mtenvs.core.problem import Problem
 from mtenvs.core.rules import State, end_round, is_over, pass_turn, play, pull, whose_turn
 from mtenvs.interfaces.arrivals import NO_ARRIVAL
 from mtenvs.interfaces.base import METADATA, EpisodeOver
-from mtenvs.interfaces.compiled import CompiledEnv, note_who_acts
+from mtenvs.interfaces.compiled import CompiledEnv
 from mtenvs.interfaces.observations import team_observation, turn_observation
 from mtkernel import checks
 from mtkernel.arrays import Flags, Floats, Image, Ints, Players
 from mtkernel.buffers import as_buffer
 from mtkernel.jit import bind, kernel, unsigned
+from mtkernel.loops import independent
 from mtkernel.scans import all_within
 
 _AUTORESET_MODES = {name.casefold(): mode for mode in AutoresetMode for name in (mode.value, mode.name)}
@@ -202,7 +203,15 @@ class TeamVectorEnv(CompiledEnv, VectorEnv[Any, Any, Any]):
         return self._features() if self._shows_features else self._plain_observation()
 
     def _plain_observation(self) -> Any:
-        return team_observation(self._first, self._who, self.state.observations)
+        return team_observation(self._first, self._flags, self.state.observations)
+
+    def _flags(self) -> Ints:
+        self._write_flags(flags := np.empty_like(self._who))
+        return flags
+
+    @cached_property
+    def _write_flags(self) -> Callable[[Ints], None]:
+        return bind(_write_flags, self.state.active, then=(self._who,))
 
     @cached_property
     def _play(self) -> Callable[[Ints, Flags, Floats, Floats, Floats, Flags], tuple[bool, bool, bool]]:
@@ -211,7 +220,7 @@ class TeamVectorEnv(CompiledEnv, VectorEnv[Any, Any, Any]):
             buffers = np.zeros(self.num_envs, np.uint32), self._who.reshape(-1)
             return bind(_play_turns, self.instances, self.state, *buffers, then=each_step)
         gaps = np.zeros(self._who.shape[1])
-        return bind(_play_rounds, self.instances, self.state, gaps, self._who, then=each_step)
+        return bind(_play_rounds, self.instances, self.state, gaps, then=each_step)
 
 
 class TurnsVectorEnv(TeamVectorEnv):
@@ -236,11 +245,16 @@ def _info(regrets: Floats, rewards: Floats, arrivals: np.ndarray | None, mask: F
 
 
 @kernel
+def _write_flags(active: ActiveSet, flags: Ints) -> None:
+    for copy in range(len(flags)):
+        write_flags(active, copy, flags[copy])
+
+
+@kernel
 def _play_rounds(
     instances: Shared | PerCopy,
     state: State,
     gaps: Floats,
-    who: Ints,
     actions: Ints,
     skipped: Flags,
     totals: Floats,
@@ -254,13 +268,12 @@ def _play_rounds(
     any_ended = False
     for signed in range(len(skipped)):
         copy, total, regret, is_last = unsigned(signed), 0.0, 0.0, False
-        for player in range(len(gaps)):
+        for player in independent(len(gaps)):
             rewards[copy, player] = 0.0
         if not skipped[copy]:
             dynamics = dynamics_of(instances, copy)
             total, regret = play(dynamics, state, copy, False, 1, actions[copy], rewards[copy], gaps)
             is_last = is_over(state, copy)
-            note_who_acts(state, copy, False, who)
         totals[copy], regrets[copy], ended[copy] = total, regret, is_last
         any_ended |= is_last
     return True, any_ended, False

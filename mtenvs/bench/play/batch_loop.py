@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 
 from mtenvs.bench.play.batched import as_array
 from mtenvs.core import rules
-from mtenvs.core.active import Drawn
+from mtenvs.core.active import Drawn, RarelyDrawn
 from mtenvs.core.copies import PerCopy, require_alike
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rules import Dynamics, State
@@ -81,7 +81,7 @@ def wrap_dynamics(env: CompiledEnv, wrapper: Callable[..., Dynamics], *arrays: n
 
 def stays_in_step(view: CompiledEnv) -> bool:
     """Whether every copy would call `act` and `update` at the same steps."""
-    queue, is_drawn = view.state.in_flight, isinstance(view.state.active, Drawn)
+    queue, is_drawn = view.state.in_flight, isinstance(view.state.active, Drawn | RarelyDrawn)
     if queue is None:
         return not (is_drawn and view.by_turns)
     return not is_drawn and queue.delay.low == queue.delay.high

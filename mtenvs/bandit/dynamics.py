@@ -8,6 +8,7 @@ from mtenvs.bandit.reward_log import RewardLog, draw_logged
 from mtenvs.core.rewards import draw_noisy_reward
 from mtenvs.core.rules import NEAR_OPTIMAL, OPTIMAL, SUBPAR, State
 from mtkernel.arrays import Flags, Floats
+from mtkernel.prefetch import prefetch
 
 
 class BanditDynamics(NamedTuple):
@@ -39,6 +40,9 @@ class LeanDynamics(NamedTuple):
         reward = draw_noisy_reward(state.streams[copy], player, mean, self.concentration, self.noise)
         gap = self.best[player] - mean
         return reward, gap, OPTIMAL if gap == 0.0 else SUBPAR if self.subpar[action] else NEAR_OPTIMAL
+
+    def prefetch_pull(self, player: int, action: int) -> None:
+        prefetch(self.means[player], action)
 
 
 class LogDynamics(NamedTuple):

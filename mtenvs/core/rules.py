@@ -1,6 +1,6 @@
 """The state of play, and the kernels that run a step of any compiled problem.
 
-A problem's *dynamics* are a NamedTuple of one instance's parameters, with the three methods declared below. The
+A problem's *dynamics* are a NamedTuple of one instance's parameters, with the methods declared below. The
 `State` holds what changes, for a batch of copies. A single environment is a batch of one.
 """
 
@@ -15,6 +15,7 @@ from mtenvs.core.scores import ACTION_CLASSES
 from mtkernel.arrays import Flags, Floats, Ints, Streams
 from mtkernel.history import History, note_action, note_reward
 from mtkernel.jit import kernel, method, unsigned
+from mtkernel.prefetch import AHEAD
 from mtkernel.random import scramble
 from mtkernel.seeds import Stream
 
@@ -59,6 +60,11 @@ def step(dynamics: Dynamics, state: State, copy: int, player: int, action: int) 
 @method
 def next_round(dynamics: Dynamics, state: State, copy: int) -> None:
     """Prepare the round that `state.clock[copy]` names, after the one before it. By default nothing happens."""
+
+
+@method
+def prefetch_pull(dynamics: Dynamics, player: int, action: int) -> None:
+    """Dynamics with large tables may begin to fetch what a coming pull will read."""
 
 
 def action_classes(gaps: Floats, subpar: Flags) -> np.ndarray:
@@ -107,6 +113,8 @@ def play(
     total = regret = 0.0
     first, stop = movers(state, copy, by_turns)
     for place in range(first, stop):
+        coming = unsigned(player_at(state.active, copy, unsigned(min(place + AHEAD, stop - 1))))
+        prefetch_pull(dynamics, coming, unsigned(actions[unsigned(stride * coming)]))
         player = unsigned(player_at(state.active, copy, unsigned(place)))
         entry = unsigned(stride * player)
         rewards[entry], gaps[entry] = reward, gap = pull(dynamics, state, copy, player, unsigned(actions[entry]))

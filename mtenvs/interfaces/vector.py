@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from mtenvs.core.active import ActiveSet, n_active, player_at, write_flags
 from mtenvs.core.copies import PerCopy, Shared, dynamics_of, for_copies, require_alike
 from mtenvs.core.problem import Problem
-from mtenvs.core.rules import State, end_round, is_over, pass_turn, play, pull, whose_turn
+from mtenvs.core.rules import State, end_round, is_over, pass_turn, play, prefetch_pull, pull, whose_turn
 from mtenvs.interfaces.arrivals import NO_ARRIVAL
 from mtenvs.interfaces.base import METADATA, EpisodeOver
 from mtenvs.interfaces.compiled import CompiledEnv
@@ -21,6 +21,7 @@ from mtkernel.arrays import Flags, Floats, Image, Ints, Players
 from mtkernel.buffers import as_buffer
 from mtkernel.jit import bind, kernel, unsigned
 from mtkernel.loops import independent
+from mtkernel.prefetch import AHEAD, prefetch
 from mtkernel.scans import all_within
 
 _AUTORESET_MODES = {name.casefold(): mode for mode in AutoresetMode for name in (mode.value, mode.name)}
@@ -297,6 +298,9 @@ def _play_turns(
         return False, False, False
     for signed in range(len(skipped)):
         copy, reward, gap = unsigned(signed), 0.0, 0.0
+        coming = unsigned(min(signed + AHEAD, len(skipped) - 1))
+        prefetch(state.streams[coming], who[coming])
+        prefetch_pull(dynamics_of(instances, coming), unsigned(who[coming]), unsigned(actions[coming]))
         # An episode in which nobody is ever active shows player 0, who must not pull.
         if not skipped[copy] and n_active(state.active, copy):
             reward, gap = pull(dynamics_of(instances, copy), state, copy, unsigned(who[copy]), unsigned(actions[copy]))

@@ -138,7 +138,7 @@ def pull(dynamics: Dynamics, state: State, copy: int, player: int, action: int) 
 @kernel
 def pass_turn(state: State, copy: int) -> bool:
     """Let the round's next player move, if there is one. It has no branch, since a round's end is hard to predict."""
-    goes_on = (state.turn[copy] + 1 < n_active(state.active, copy)) & (not state.episodic)
+    goes_on = state.turn[copy] + 1 < (0 if state.episodic else n_active(state.active, copy))
     state.turn[copy] += goes_on
     return goes_on
 
@@ -146,17 +146,17 @@ def pass_turn(state: State, copy: int) -> bool:
 @kernel
 def end_round(dynamics: Dynamics, state: State, copy: int, by_turns: bool) -> None:
     """Go on to the next round. A turns view also passes those in which nobody is active."""
-    first = state.turn[copy]
-    more_to_move = by_turns and first + 1 < n_active(state.active, copy)
     for _ in range(_EMPTY_ROUNDS_PER_CALL):
         send_round(state.in_flight, copy, state.clock[copy], state.horizon, state.streams)
         state.clock[copy] += 1
         if is_over(state, copy):
             # By turns a player finishes its episode before the next begins, so that rewards follow their causes.
-            state.turn[copy] = (first + 1) * more_to_move
+            more_to_move = by_turns and state.episodic and state.turn[copy] + 1 < n_active(state.active, copy)
+            state.turn[copy] = (state.turn[copy] + 1) * more_to_move
             state.clock[copy] = 0 if more_to_move else state.horizon
             break
-        state.turn[copy] = first * state.episodic
+        if not state.episodic:
+            state.turn[copy] = 0
         choose_players(state.active, copy, state.clock[copy], state.streams[copy])
         next_round(dynamics, state, copy)
         if not by_turns or n_active(state.active, copy):

@@ -296,25 +296,21 @@ def _play_turns(
     """The same by turns. Each stage has a loop of its own, since the processor overlaps the copies of a short loop."""
     if not all_within(actions, 0, state.n_actions - 1):
         return False, False, False
-    for signed in range(len(skipped)):
-        copy, reward, gap = unsigned(signed), 0.0, 0.0
-        coming = unsigned(min(signed + AHEAD, len(skipped) - 1))
-        prefetch(state.streams[coming], who[coming])
-        prefetch_pull(dynamics_of(instances, coming), unsigned(who[coming]), unsigned(actions[coming]))
-        # An episode in which nobody is ever active shows player 0, who must not pull.
-        if not skipped[copy] and n_active(state.active, copy):
-            reward, gap = pull(dynamics_of(instances, copy), state, copy, unsigned(who[copy]), unsigned(actions[copy]))
-        totals[copy], regrets[copy] = reward, gap
-    for signed in range(len(skipped)):
-        rewards[signed, 0], ended[signed] = totals[signed], False
     count = 0
     for signed in range(len(skipped)):
-        copy, is_finished = unsigned(signed), not skipped[signed]
+        copy, reward, gap, is_finished = unsigned(signed), 0.0, 0.0, not skipped[signed]
+        coming = unsigned(min(signed + AHEAD, len(skipped) - 1))
+        prefetch_pull(dynamics_of(instances, coming), unsigned(who[coming]), unsigned(actions[coming]))
+        # An episode in which nobody is ever active shows player 0, who must not pull.
         if is_finished and n_active(state.active, copy):
+            reward, gap = pull(dynamics_of(instances, copy), state, copy, unsigned(who[copy]), unsigned(actions[copy]))
             is_finished = not pass_turn(state, copy)
-            who[copy] = player_at(state.active, copy, unsigned(state.turn[copy]))
-        finished[unsigned(count)] = copy
+            who[copy] = player = player_at(state.active, copy, unsigned(state.turn[copy]))
+            prefetch(state.streams[copy], player)
+        totals[copy], regrets[copy], finished[unsigned(count)] = reward, gap, copy
         count += is_finished
+    for signed in range(len(skipped)):
+        rewards[signed, 0], ended[signed] = totals[signed], False
     any_ended = any_waiting = False
     for copy in finished[:count]:
         end_round(dynamics_of(instances, copy), state, copy, True)

@@ -124,7 +124,7 @@ def _columns(history: History, problem: CompiledProblem) -> dict[str, pa.Array]:
     is_end, active = rounds % problem.horizon == 0, (history.actions != NO_ACTION).astype(np.int64)
     infos = {"rewards": _after(paid), "regret": _after(history.gaps.sum(axis=1)), **late}
     columns = {
-        "observations": team_observation(problem, _before(active), _before(history.observations)),
+        "observations": team_observation(problem, _before(active).copy, _before(history.observations)),
         "actions": _before(history.actions.clip(0)),
         "rewards": _before(paid.sum(axis=1)),
         "terminations": _before(is_end & problem.episodic),

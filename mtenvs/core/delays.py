@@ -61,13 +61,13 @@ class InFlight(NamedTuple):
     delay: Delay
     counts: Ints  # (copy, 7) the sizes of the heap and the lists, and the lists' ends
     rounds: Ints  # (copy, place, due date or round or first slot) a heap
-    pulls: Ints  # (copy, slot, next slot or player or action)
+    pulls: np.ndarray  # (copy, slot, next slot or player or action)
     rewards: Floats  # (copy, slot)
 
 
 def new_in_flight(delay: Delay, copies: int) -> InFlight:
     """A queue without slots. `with_slots` adds them."""
-    rounds, pulls = np.zeros((2, copies, 0, 3), np.int64)
+    rounds, pulls = np.zeros((copies, 0, 3), np.int64), np.zeros((copies, 0, 3), np.int32)
     return InFlight(delay, np.zeros((copies, 7), np.int64), rounds, pulls, np.zeros((copies, 0)))
 
 

@@ -47,11 +47,11 @@ class _OneCopy(CompiledEnv, SingleEnv):
 
     def _pay(self, info: dict[str, Any], round_: int, pulls: int) -> float:
         """Put what arrives into the info of a step that began in this round, with this many active players."""
-        rewards = info["rewards"]
-        info["arrivals"] = arrivals = self._collect(rewards[None])[0].tolist()
-        self.last_payment = Payment(arrivals, round_, pulls > 0, self._is_first)
-        info["rewards"], self._is_first = rewards.view(LateRewards), False
-        info["rewards"].payment = self.last_payment
+        count = self._collect_due((rewards := info["rewards"])[None])
+        info["arrivals"] = arrivals = self._arrivals[0, :count].tolist() if count else []
+        info["rewards"] = late = rewards.view(LateRewards)
+        late.payment = self.last_payment = Payment._make((arrivals, round_, pulls > 0, self._is_first))
+        self._is_first = False
         return sum(rewards.tolist()) if arrivals else 0.0
 
 

@@ -21,9 +21,6 @@ REQUIREMENTS = {
 }
 
 
-CONTEXTUAL = ("gittins", "vowpal_wabbit")
-
-
 def measure(names: Iterable[str], folder: Path) -> dict[str, float]:
     """Seconds per pull or episode, by peer. Installs the peers on first use."""
     times: dict[str, float] = {}

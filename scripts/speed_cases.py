@@ -74,10 +74,12 @@ def environments() -> Iterator[Row]:
             yield Row(
                 f"{title}: AEC step", _aec_step(pettingzoo.make("aec", env_id, **size)), "rock-paper-scissors AEC", 2
             )
+            # Elsewhere a random schedule's draws outnumber a copy's pulls, or its lists outgrow the processor's cache.
+            promised = 0 if "MDP" in name else 5 if name == "MultiTaskBandit" or players == 20 else 2
             for view, movers in (("", players), ("Turns", 1)):
                 pulls = 4096 * movers * (0.5 if name == "ActiveSetBandit" and not view else 1)
                 vector = step_seconds(gym.make_vec(f"mtenvs/{name}{view}-v0", 4096, **size)) / pulls
-                yield Row(f"{title}: {view.lower() or 'team'} vector, a pull", vector, "gymnax", 5 * ("Bandit" in name))
+                yield Row(f"{title}: {view.lower() or 'team'} vector, a pull", vector, "gymnax", promised)
     for name in ("RegionalBandit", "DriftingRegionalBandit"):
         yield Row(f"{name}: step", step_seconds(gym.make(f"mtenvs/{name}-v0")), "FrozenLake", 2)
         yield Row(f"{name}: vector, a pull", step_seconds(gym.make_vec(f"mtenvs/{name}-v0", 4096)) / 4096, "gymnax", 5)

@@ -4,6 +4,7 @@ import compileall
 import math
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -97,7 +98,10 @@ def scaling() -> Iterator[Limit]:
 
 
 def cold_run() -> Iterator[Limit]:
-    """The main job with an empty cache, beside that of the first release, which comes from the git history."""
+    """The main job with an empty cache, beside that of the first release, which comes from the git history.
+
+    The two take turns, and the medians of three runs count.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         release, root = Path(scratch, "release"), Path(__file__).parent.parent
         subprocess.run(["git", "-C", root, "archive", "--output", f"{release}.zip", _RELEASE], check=True)
@@ -108,8 +112,10 @@ def cold_run() -> Iterator[Limit]:
             settings = {"PYTHONPATH": f"{code}{os.pathsep}{code / 'agents'}", "NUMBA_CACHE_DIR": f"{scratch}/{name}"}
             return run_python("-P", "-m", "mtenvs", "run", "--out", f"{scratch}/{name}-results", **settings).wall
 
-        yield Limit("the first release's mtenvs run, cold cache", before := seconds("before", release), "s", math.inf)
-        yield Limit("mtenvs run, cold cache", seconds("now", root), "s", before * 2 / 3)
+        pairs = [(seconds(f"before-{turn}", release), seconds(f"now-{turn}", root)) for turn in range(3)]
+        before, now = map(statistics.median, zip(*pairs, strict=True))
+        yield Limit("the first release's mtenvs run, cold cache", before, "s", math.inf)
+        yield Limit("mtenvs run, cold cache", now, "s", before * 2 / 3)
 
 
 def command_line() -> Iterator[Limit]:

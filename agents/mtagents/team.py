@@ -119,6 +119,8 @@ class TeamAgent(HoldsKernels, Agent):
         except (ValueError, IndexError):
             refuse_features(self, observation)
             raise
+        if by_name and len(observation) < self.n_players:
+            self._note_named([self._places[name] for name in observation])
         self._choose(player)
         if player != _TEAM:
             return self.round.actions.item(player)
@@ -134,6 +136,8 @@ class TeamAgent(HoldsKernels, Agent):
         Any other `rewards` are taken to be those of this very `observation` and `action`.
         """
         round_ = self.round
+        if isinstance(observation, dict):
+            self._note_named([])
         if type(rewards) is not np.ndarray and (payment := payment_of(rewards)):
             self._pay_late(observation, action, payment, next_observation)
             return
@@ -194,6 +198,9 @@ class TeamAgent(HoldsKernels, Agent):
         self.pairing = None
         self._backlog = self._backlog or Backlog(self.n_players, self._is_turn(observation))
         self._backlog.deliver(self, observation, action, payment, next_observation)
+
+    def _note_named(self, players: list[int]) -> None:
+        """This gets the players of each `act` that names only some, and none at an `update`."""
 
     def _choose(self, player: int) -> None:
         """Write the actions of one player's turn, or of the whole team's round."""

@@ -4,6 +4,7 @@ import math
 
 import gymnasium as gym
 import numpy as np
+import pettingzoo
 import pytest
 
 import mtagents
@@ -89,6 +90,26 @@ def test_a_round_of_turns_is_one_round():
     assert turns.metrics == team.metrics
 
 
+@pytest.mark.parametrize("options", [{}, {"delay": 5}, {"batch": 25}], ids=str)
+@pytest.mark.parametrize("schedule", ["everyone", "round-robin", "random"])
+@as_python
+def test_an_aec_loop_counts_rounds_as_the_team_view_does(schedule, options):
+    arguments = {"n_players": 3, "n_arms": 4, "horizon": 60, "schedule": schedule, **options}
+    env, regret = pettingzoo.make("aec", ACTIVE, **arguments), 0.0
+    agent = mtagents.make("robustagg", env, sync=7)
+    env.reset(seed=0)
+    for _ in range(60):
+        seen, arms = {name: env.observe(name) for name in env.agents}, {}
+        for name in seen:
+            arms |= agent.act({name: seen[name]})
+            env.step(arms[name])
+        agent.update(seen, arms, env.rewards, {name: env.observe(name) for name in seen})
+        regret += sum(info["regret"] for info in env.infos.values())
+    team = evaluate("robustagg", gym.make(ACTIVE, **arguments), sync=7)
+    assert agent.metrics() == team.metrics
+    assert regret == pytest.approx(team.regret)
+
+
 @as_python
 def test_an_agent_without_an_environment_counts_rounds_of_turns():
     by_number, by_name = (mtagents.NaiveAgg(3, 2, 100, sync=5) for _ in range(2))
@@ -139,3 +160,8 @@ def test_hier_ts_without_sharing_sends_nothing():
 def test_a_bad_sync_is_refused(sync):
     with pytest.raises(ValueError, match="sync must be"):
         mtagents.HierTS(2, 2, sync=sync)
+
+
+def test_rounding_breaks_no_tie_between_pooled_arms():
+    env = gym.make(BANDIT, horizon=20_000, instance_seed=3)
+    assert evaluate("naive-agg", env, 1, sync=1).regret == evaluate("naive-agg", env, 1).regret

@@ -5,13 +5,14 @@ a `Round`, so it sees no more in the compiled loop than outside it. Each active 
 event: the player, its observation, its action and its reward. `update` learns from events whoever chose the actions.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numba
 import numpy as np
 
 from mtkernel.arrays import Floats, Ints, Players
-from mtkernel.jit import kernel, method, unsigned
+from mtkernel.jit import Class, kernel, method, unsigned
 
 LearnerState: TypeAlias = tuple[object, ...]
 
@@ -56,6 +57,17 @@ def count_waiting(state: LearnerState, round_: Round, change: float) -> None:
 @method
 def forget_waiting(state: LearnerState, round_: Round) -> None:
     """Give up on all waiting pulls, whose rewards will never come."""
+
+
+def waiting_methods(count: Callable[..., None], forget: Callable[..., None]) -> Callable[[Class], Class]:
+    """A decorator that gives a state these as `count_waiting` and `forget_waiting`. A NamedTuple cannot inherit."""
+
+    def add_to(state_class: Class) -> Class:
+        for stub, function in ((count_waiting, count), (forget_waiting, forget)):
+            setattr(state_class, stub.__name__, function)
+        return state_class
+
+    return add_to
 
 
 # Numba returns no array view from a function without reference counting, so this one is inlined.

@@ -1,12 +1,12 @@
 """The pulls and rewards that every bandit learner keeps, and the pulls that still wait for their rewards."""
 
 import math
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mtagents.bandit.memory import spare_zeros
-from mtagents.protocol import Round, active_players
+from mtagents.protocol import Round, active_players, waiting_methods
 from mtagents.snapshots import COUNT, FINITE, Ranges
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel, method
@@ -41,9 +41,6 @@ class HasTally(Protocol):
     def tally(self) -> Tally: ...
 
 
-State = TypeVar("State", bound=HasTally)
-
-
 def new_tally(shape: tuple[int, int], gaussian: bool = False) -> Tally:
     """The tally before any pull."""
     return Tally(np.zeros(shape), np.zeros(shape), spare_zeros(shape), np.zeros(1, np.int64), gaussian)
@@ -76,13 +73,6 @@ def waiting_changed(state: HasTally, player: int, arm: int, change: float) -> No
     """Bring up to date whatever the state derives from a count of waiting pulls."""
 
 
-def counts_waiting(state_class: type[State]) -> type[State]:
-    """Give a state with a `tally` the methods `count_waiting` and `forget_waiting`. A NamedTuple cannot inherit."""
-    for name, function in (("count_waiting", _count_waiting), ("forget_waiting", _forget_waiting)):
-        setattr(state_class, name, function)
-    return state_class
-
-
 def _count_waiting(state: HasTally, round_: Round, change: float) -> None:
     """Add `change` to the waiting pulls of each active player's arm."""
     for player in active_players(round_):
@@ -100,3 +90,6 @@ def _forget_waiting(state: HasTally, round_: Round) -> None:
             if waiting[player, arm] > 0.0:
                 change, waiting[player, arm] = -waiting[player, arm], 0.0
                 waiting_changed(state, player, arm, change)
+
+
+counts_waiting = waiting_methods(_count_waiting, _forget_waiting)  # It decorates a state with a `tally`.

@@ -4,7 +4,7 @@ If a regression has one more coefficient than the arms have features, that last 
 """
 
 import math
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from mtagents.contextual.factor import (
     set_diagonal,
     solve,
 )
-from mtagents.protocol import Round, active_players
+from mtagents.protocol import Round, active_players, waiting_methods
 from mtagents.snapshots import COUNT, FINITE, Ranges
 from mtkernel.arrays import Flags, Floats
 from mtkernel.jit import kernel, unsigned
@@ -134,16 +134,6 @@ class _HasFits(Protocol):
     def fits(self) -> Regressions: ...
 
 
-_State = TypeVar("_State", bound=_HasFits)
-
-
-def counts_waiting(state_class: type[_State]) -> type[_State]:
-    """Give a state whose `fits` have a slot for each player the methods `count_waiting` and `forget_waiting`."""
-    for name, function in (("count_waiting", _count_waiting), ("forget_waiting", _forget_waiting)):
-        setattr(state_class, name, function)
-    return state_class
-
-
 def _count_waiting(state: _HasFits, round_: Round, change: float) -> None:
     for player in active_players(round_):
         wait(state.fits, player, round_, player, change)
@@ -164,3 +154,7 @@ def spread_factor(fits: Regressions, slot: int) -> int:
         absorb_sums(fits.factors[place], fits.waiting_sums[slot], fits.work, fits.row)
         fits.counts_waiting[slot] = True
     return place
+
+
+# It decorates a state whose `fits` have a slot for each player.
+counts_waiting = waiting_methods(_count_waiting, _forget_waiting)

@@ -1,6 +1,8 @@
 """Packs tasks, agents and data for the workers."""
 
+import io
 import pickle
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -34,10 +36,15 @@ class Payload:
 
     def open(self) -> Any:
         """A fresh copy of the value."""
+        return self.open_with_parts()[0]
+
+    def open_with_parts(self) -> tuple[Any, Iterable[object]]:
+        """A fresh copy of the value, and the objects that it is made of."""
         for owner, key, value in self.constants:
             if getattr(target := resolve_name(owner), key, None) != value:
                 setattr(target, key, value)
-        return pickle.loads(self.content)
+        reader = pickle.Unpickler(io.BytesIO(self.content))
+        return reader.load(), reader.memo.copy().values()
 
 
 def pack(value: object, label: str, modules: Modules) -> Payload:

@@ -12,10 +12,12 @@ from mtenvs.bench.experiment.jobs import FAILED, FINISHED, Row, Task, seed_globa
 from mtenvs.bench.experiment.payloads import Payload
 from mtenvs.bench.experiment.settings import agent_defaults
 from mtenvs.bench.experiment.user_code import copies, module_named_by
+from mtenvs.bench.play.batched import is_factory
 from mtenvs.bench.play.compiled_loop import Kernels
 from mtenvs.bench.play.evaluation import Run
 from mtenvs.bench.play.instances import SeededEnvs, is_bare
 from mtenvs.bench.play.many import BatchRun, can_batch, groups_of
+from mtenvs.bench.play.reseeding import reseed
 from mtenvs.bench.play.result import Result
 from mtenvs.core.scores import REWARD
 from mtenvs.interfaces.compiled import CompiledEnv
@@ -144,10 +146,12 @@ class _Player:
         yield self._kept[1]
 
     def _seeded_agent(self, seed: int) -> tuple[Any, dict[str, Any]]:
-        factory, params = self._agent.open()
+        (factory, params), parts = self._agent.open_with_parts()
         if module := module_named_by(factory):
             import_module(module)  # What it imports must be there to be seeded.
         seed_globals(seed)
+        if not is_factory(factory):
+            reseed(parts, seed)
         return factory, params
 
     def _before_play(self, run: Run | BatchRun, factory: object, params: dict[str, Any]) -> Row:

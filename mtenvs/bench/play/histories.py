@@ -16,7 +16,6 @@ import pyarrow as pa
 from gymnasium import spaces
 
 import mtenvs
-from mtenvs.bench.play.batched import is_factory
 from mtenvs.bench.play.compiled_loop import Kernels
 from mtenvs.bench.play.environments import Env, playable
 from mtenvs.bench.play.instances import SeededEnvs, is_bare
@@ -100,9 +99,11 @@ def _histories(
     kernels: Kernels = {}
     recorders: list[Recorder] = []
     for start in range(0, len(seeds), at_once):
-        source = agent if is_factory(agent) or at_once >= len(seeds) else copy.deepcopy(agent)
         some = seeds[start : start + at_once]
-        for places, run in runs_for(source, envs, some, params, on_env=lambda env: recorders.append(Recorder(env))):
+        runs = runs_for(
+            agent, envs, some, params, on_env=lambda env: recorders.append(Recorder(env)), are_all=some == seeds
+        )
+        for places, run in runs:
             (recorder := recorders.pop()).begin()
             run.play()
             for own, place in enumerate(places):

@@ -1,6 +1,5 @@
 """One run for each of many seeds. A batched agent plays them in one loop."""
 
-import copy
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from mtenvs.bench.play.compiled_loop import Kernels
 from mtenvs.bench.play.environments import Env
 from mtenvs.bench.play.evaluation import Run, checkpoints, new_agent, result_of
 from mtenvs.bench.play.instances import SeededEnvs, is_bare
+from mtenvs.bench.play.reseeding import copy_for
 from mtenvs.bench.play.result import Result
 from mtenvs.core.copies import n_bytes
 from mtenvs.core.problem import CompiledProblem
@@ -45,7 +45,8 @@ def evaluate_many(
     constructor may also ask for `n_copies`, their `seeds`, and `per_copy`, which holds each public number as an array.
 
     Args:
-        agent: As for `evaluate`. If one that is built already has to play several times, each time gets a copy of it.
+        agent: As for `evaluate`. If one that is built already has to play several times, each time gets a copy of it,
+            whose random generators are seeded anew.
         env: Any environment or its id. It stays as it is. Seed s replaces its `instance_seed`, unless it resamples.
         seeds: Such as `range(100)`.
         steps: The budget of an environment that has none.
@@ -113,10 +114,12 @@ def runs_for(
     compiled: bool = True,
     exact: bool = False,
     on_env: Callable[[Any], object] = id,
+    are_all: bool = True,
 ) -> Iterator[tuple[list[int], "Run | BatchRun"]]:
     """The places of some seeds, with their run. Each must be played before the next is asked for.
 
     `on_env` is called with a run's environment or batch, before that is reset. The default does nothing.
+    `are_all` says that the agent plays no other seeds.
     """
     if not seeds:
         return
@@ -127,7 +130,8 @@ def runs_for(
             groups = groups_of(agent, params, envs, first, seeds)
         for places, batch in groups:
             own = [seeds[place] for place in places]
-            source = agent if is_factory(agent) or len(own) == len(seeds) else copy.deepcopy(agent)
+            is_reused = not (is_factory(agent) or (len(own) == len(seeds) and are_all))
+            source = copy_for(agent, own[0]) if is_reused else agent
             if batch is not None:
                 on_env(batch)
                 yield places, BatchRun(source, first, batch, own, {**({"steps": steps} if steps else {}), **params})

@@ -11,6 +11,7 @@ import secrets
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -18,7 +19,6 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba import _helperlib  # type: ignore[attr-defined]
 from numba.core import serialize, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler import Compiler, CompileResult, Flags
@@ -77,8 +77,9 @@ def machine_code(function: Any, arguments: tuple[object, ...]) -> Callable[..., 
 
 def seed_numba(seed: int) -> None:
     """Seed compiled code's own `random` and `np.random` with 32 bits. The documented way would need compiling."""
-    for state in (_helperlib.rnd_get_py_state_ptr(), _helperlib.rnd_get_np_state_ptr()):
-        _helperlib.rnd_seed(state, seed)
+    helpers = import_module("numba._helperlib")
+    for state in (helpers.rnd_get_py_state_ptr(), helpers.rnd_get_np_state_ptr()):
+        helpers.rnd_seed(state, seed)
 
 
 def outline(values: tuple[object, ...]) -> object:

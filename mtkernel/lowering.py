@@ -4,7 +4,6 @@ Numba would copy a state through memory for each use. LLVM undoes that, but slow
 """
 
 from collections import Counter
-from typing import Any
 
 from llvmlite import binding
 from llvmlite.ir import Block, Value

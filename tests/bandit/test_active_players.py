@@ -78,3 +78,16 @@ for horizon in (500, 10**12):
         assert "KeyboardInterrupt" in process.communicate(timeout=30)[1]
     finally:
         process.kill()
+
+
+@pytest.mark.parametrize("n_players", [1, 8, 65, 256, 300])
+def test_the_players_that_a_vector_shows_are_those_who_pull(n_players):
+    rates = np.resize([1, 0.5, 0.9, 0, 0.5], n_players)
+    options = {"means": [[1, 0]] * n_players, "schedule": {"name": "random", "rates": rates}}
+    env = gym.make_vec(ACTIVE, 50, **options)
+    shown, _ = env.reset(seed=0)
+    for _ in range(4):
+        assert shown.mean(axis=0) == pytest.approx(rates, abs=0.3)
+        following, *_, info = env.step(np.zeros_like(shown))
+        assert np.array_equal(info["rewards"], shown)
+        shown = following

@@ -8,6 +8,8 @@ import pytest
 from mtkernel import scans
 from mtkernel.failures import CompileError
 from mtkernel.jit import bind, call, kernel, method
+from mtkernel.loops import independent
+from mtkernel.prefetch import prefetch
 from mtkernel.random import below, beta, gamma, normal, uniform
 
 
@@ -147,3 +149,26 @@ def test_items_are_read_and_written_as_in_numpy(view):
         return run(Priced(table), counts, flags, -2), table.tolist(), counts.tolist(), flags.tolist()
 
     assert outcome(lambda *arguments: call(shuffle_items, *arguments)) == outcome(shuffle_items)
+
+
+@kernel
+def add_to_first(target, source, count):
+    positive = 0
+    for place in independent(count):
+        prefetch(source, place + 1000)
+        target[place] += source[place]
+        positive += source[place] > 0
+    return positive
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 8, 9, 37])
+def test_an_independent_loop_touches_only_its_own_entries(count):
+    target, source = np.ones(40), np.arange(40.0)
+    assert call(add_to_first, target, source, count) == max(count - 1, 0)
+    assert np.array_equal(target, 1 + source * (source < count))
+
+
+def test_a_later_argument_that_is_no_array_is_refused():
+    bound = bind(add_to_first, np.ones(1), then=(np.ones(1), 0))
+    with pytest.raises(TypeError, match="another type"):
+        bound([1.0], 1)

@@ -43,6 +43,10 @@ class Weighted(Plain):
         (folder / "log.txt").open("a+").write("act")
         return int((folder / "weights.txt").read_text())
 
+class Mapped(Plain):
+    def act(self, observation):
+        return int(importlib.import_module("numpy").memmap(importlib.import_module("os").environ["WEIGHTS"])[0])
+
 class Editing(Lazy):
     def __init__(self):
         backend = importlib.import_module("backend")
@@ -146,3 +150,11 @@ def test_a_run_is_redone_when_a_file_that_the_agent_read_has_changed(site):
     assert regrets_and_rows(site, "Weighted") == regrets_and_rows(site, "Weighted") == ([0], 1)
     weights.write_text("1")
     assert regrets_and_rows(site, "Weighted") == ([5], 2)
+
+
+def test_a_file_counts_wherever_it_lies_and_however_it_is_opened(site, tmp_path_factory, monkeypatch):
+    (weights := tmp_path_factory.mktemp("elsewhere") / ".weights").write_bytes(b"\0")
+    monkeypatch.setenv("WEIGHTS", str(weights))
+    assert regrets_and_rows(site, "Mapped") == regrets_and_rows(site, "Mapped") == ([0], 1)
+    weights.write_bytes(b"\1")
+    assert regrets_and_rows(site, "Mapped") == ([5], 2)

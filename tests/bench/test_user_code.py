@@ -59,6 +59,17 @@ def test_values_set_on_an_imported_module_reach_the_workers(tmp_path, monkeypatc
     assert regrets(tmp_path, module.A) == pytest.approx([5])
 
 
+def test_changes_inside_a_modules_containers_reach_the_workers(tmp_path, monkeypatch):
+    code = "import numpy\nKNOBS, SHIFT = {'arms': [0]}, numpy.zeros(1, int)\n"
+    code += "import enum\nclass Mode(enum.IntEnum): ONE = 1\n"
+    code += "class A(Base): act = lambda s, o, knobs=KNOBS, shift=SHIFT: knobs['arms'][0] + shift[0]"
+    (tmp_path / "knobs.py").write_text(BASE + code)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("knobs")
+    module.KNOBS["arms"][0] = module.SHIFT[0] = 1
+    assert regrets(tmp_path, module.A) == pytest.approx([8])
+
+
 def test_a_functions_attributes_and_an_installed_names_target_are_part_of_its_key(monkeypatch):
     def digest(value):
         return payloads.pack(value, "It", Modules([])).digest

@@ -9,6 +9,7 @@ import os
 import platform
 import re
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Iterable
@@ -25,8 +26,12 @@ from mtkernel import PACKAGES
 
 # The last three are start-up hooks that installers leave.
 _NO_PART_IN_RUNS = ("mtenvs.cli", "mtenvs.bench.report", "__editable__", "_distutils_hack", "_virtualenv")
-# Code counts as a module, and hidden folders and the compilation cache hold nothing of the user's.
-_NO_INPUT = re.compile(r"\.pyc?$|/\.|/__pycache__/|/mtenvs-kernels(/|$)|\.(dist|egg)-info/")
+# Code counts as a module, and the system's folders, libraries and caches hold no input of the user's.
+_NO_INPUT = re.compile(
+    r"\.pyc?$|^/(proc|sys|dev(?!/shm)|etc)/|\.(dist|egg)-info/"
+    r"|/(\.git|\.cache|__pycache__|mtenvs-kernels|(site|dist)-packages)/"
+)
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 class ImportRecord:
@@ -57,12 +62,14 @@ class ImportRecord:
         return self._columns
 
     def _note_opening(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """The user's code may read weights or settings from the experiment's folder. What it writes is no input."""
+        """The user's code may read weights or settings from files. What it writes is no input."""
         if event == "open" and not isinstance(arguments[0], int):
             path = Path(os.path.abspath(os.fsdecode(arguments[0])))
-            is_own = path.is_relative_to(self._folder) and not path.is_relative_to(sys.prefix)
-            if is_own and not _NO_INPUT.search(f"/{path.relative_to(self._folder).as_posix()}"):
-                (self._written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else self._read).add(str(path))
+            # The experiment's own folder counts wherever it lies.
+            name = path.as_posix().replace(f"{self._folder.as_posix()}/", "./", path.is_relative_to(self._folder))
+            if not (_NO_INPUT.search(name) or path.is_relative_to(_STANDARD_LIBRARY) or path.is_dir()):
+                is_output = arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+                (self._written if is_output else self._read).add(str(path))
 
     def _name_or_path(self, key: str) -> str | None:
         """A module's name if the search path leads to it, which also holds on other machines. Otherwise its path."""

@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 
 from mtenvs.bench.experiment.fingerprint import Fingerprint
-from mtenvs.bench.experiment.user_code import Modules, Source, current_constants
+from mtenvs.bench.experiment.user_code import Modules, Source, current_constants, set_constant
 from mtkernel.plugins import entry_points
 
 
@@ -41,8 +41,7 @@ class Payload:
     def open_with_parts(self) -> tuple[Any, Iterable[object]]:
         """A fresh copy of the value, and the objects that it is made of."""
         for owner, key, value in self.constants:
-            if getattr(target := resolve_name(owner), key, None) != value:
-                setattr(target, key, value)
+            set_constant(resolve_name(owner), key, value)
         reader = pickle.Unpickler(io.BytesIO(self.content))
         return reader.load(), reader.memo.copy().values()
 

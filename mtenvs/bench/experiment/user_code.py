@@ -1,19 +1,22 @@
 """Takes a copy of the user's modules, so that every worker runs exactly the text that was fingerprinted."""
 
 import ast
+import copy
 import re
 import sys
 import sysconfig
 from collections.abc import Iterable
 from contextlib import suppress
+from enum import Enum
 from functools import cache
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name, spec_from_loader
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 
 from mtkernel import PACKAGES
 
@@ -123,6 +126,35 @@ def current_constants(names: Iterable[str]) -> list[tuple[str, str, object]]:
         members = vars(sys.modules[name])
         classes = [key for key, value in members.items() if isinstance(value, type) and value.__module__ == name]
         for owner, values in [("", members), *((key, vars(members[key])) for key in classes)]:
-            plain = (item for item in values.items() if isinstance(item[1], int | float | str | np.generic))
-            found += [(f"{name}:{owner}", key, value) for key, value in plain if not key.startswith("__")]
+            plain = (item for item in values.items() if isinstance(item[1], int | float | str) or _is_plain(item[1]))
+            found += [
+                (f"{name}:{owner}", key, copy.deepcopy(value)) for key, value in plain if not key.startswith("__")
+            ]
     return found
+
+
+def set_constant(owner: object, name: str, value: Any) -> None:
+    """Give a module or a class this value. A container is refilled, since a default argument may hold it too."""
+    old: Any = getattr(owner, name, None)
+    if data_equivalence(old, value, exact=True) if _is_plain(old) else isinstance(old, Enum) and old == value:
+        return
+    value, kind = copy.deepcopy(value), type(old) if type(old) is type(value) else None
+    if kind in (dict, set):
+        old.clear()
+        old.update(value)
+    elif kind is list:
+        old[:] = value
+    elif kind is np.ndarray and old.flags.writeable and (old.shape, old.dtype) == (value.shape, value.dtype):
+        old[...] = value
+    else:
+        setattr(owner, name, value)
+
+
+def _is_plain(value: Any, depth: int = 10) -> bool:
+    """Whether this is data that needs no code of the user's. The depth ends the search of a list that holds itself."""
+    if type(value) in (list, tuple, set, dict):
+        parts = value.items() if type(value) is dict else value
+        return depth > 0 and all(_is_plain(part, depth - 1) for part in parts)
+    if type(value) is np.ndarray:
+        return not value.dtype.hasobject
+    return value is None or type(value) in (bool, int, float, str) or isinstance(value, np.generic)

@@ -70,7 +70,7 @@ class _InMemoryModel(models.PrimitiveModel):
 
 @unbox(_InMemory)
 def _read_into_memory(argument: _InMemory, given: Value, unboxer: Any) -> NativeValue:
-    builder, api = unboxer.builder, unboxer.pyapi
+    context, builder, api = unboxer.context, unboxer.builder, unboxer.pyapi
 
     def read(kind: Any, value: Value, address: Value) -> Value:
         """Returns whether it has failed."""
@@ -81,12 +81,15 @@ def _read_into_memory(argument: _InMemory, given: Value, unboxer: Any) -> Native
                 failed = builder.or_(failed, read(part, item, target))
             return failed
         if isinstance(kind, types.Array):
-            return cgutils.is_not_null(builder, api.numba_array_adaptor(value, builder.bitcast(address, api.voidptr)))
+            failed = cgutils.is_not_null(builder, api.numba_array_adaptor(value, builder.bitcast(address, api.voidptr)))
+            size = context.make_array(kind)(context, builder, ref=address).itemsize
+            wanted = size.type(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+            return builder.or_(failed, builder.icmp_signed("!=", size, wanted))
         native = unboxer.unbox(kind, value)
         builder.store(native.value, address)
         return native.is_error
 
-    address = cgutils.alloca_once(builder, unboxer.context.get_value_type(argument.inner))
+    address = cgutils.alloca_once(builder, context.get_value_type(argument.inner))
     with builder.if_then(failed := read(argument.inner, given, address), likely=False):
         api.err_set_string("PyExc_TypeError", "A kernel got an argument of another type than it was compiled for.")
     return NativeValue(address, is_error=failed)

@@ -61,7 +61,10 @@ def peer_times(part: str, folder: Path) -> dict[str, float]:
 
 
 def compared(part: str, rows: Callable[[], Iterator[Row]], folder: Path) -> Iterator[tuple[str, str, bool]]:
-    """Other work on the machine only adds time, so each side's best counts. A miss has both sides timed again."""
+    """Other work on the machine only adds time, so each side's best time counts.
+
+    The peers are timed before and after each pass over our rows. A miss calls for another pass.
+    """
     times, best = peer_times(part, folder), dict[tuple[str, str], Row]()
     for _ in range(MOST_PASSES):
         for row in rows():

@@ -293,14 +293,14 @@ def _play_turns(
     rewards: Floats,
     ended: Flags,
 ) -> tuple[bool, bool, bool]:
-    """The same by turns. Each stage has a loop of its own, since the processor overlaps the copies of a short loop."""
+    """The same by turns. Rounds end in a loop of their own, since the processor cannot foresee which copies' do."""
     if not all_within(actions, 0, state.n_actions - 1):
         return False, False, False
     count = 0
     for signed in range(len(skipped)):
         copy, reward, gap, is_finished = unsigned(signed), 0.0, 0.0, not skipped[signed]
         coming = unsigned(min(signed + AHEAD, len(skipped) - 1))
-        prefetch_pull(dynamics_of(instances, coming), unsigned(who[coming]), unsigned(actions[coming]))
+        prefetch_pull(dynamics_of(instances, coming), unsigned(max(who[coming], 0)), unsigned(actions[coming]))
         # An episode in which nobody is ever active shows player 0, who must not pull.
         if is_finished and n_active(state.active, copy):
             reward, gap = pull(dynamics_of(instances, copy), state, copy, unsigned(who[copy]), unsigned(actions[copy]))

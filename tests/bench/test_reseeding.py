@@ -14,6 +14,7 @@ from support import BANDIT, make
 MEANS = np.linspace(0, 1, 15).reshape(3, 5)
 SOURCES = {
     "Generator": (np.random.default_rng, lambda rng: rng.integers(5)),
+    "spawned": (np.random.default_rng, lambda rng: rng.spawn(1)[0].integers(5)),
     "RandomState": (np.random.RandomState, lambda rng: rng.randint(5)),
     "Random": (random.Random, lambda rng: rng.randrange(5)),
     "torch": (lambda seed: torch.Generator().manual_seed(seed), lambda rng: torch.randint(5, (), generator=rng)),

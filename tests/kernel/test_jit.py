@@ -168,7 +168,8 @@ def test_an_independent_loop_touches_only_its_own_entries(count):
     assert np.array_equal(target, 1 + source * (source < count))
 
 
-def test_a_later_argument_that_is_no_array_is_refused():
+@pytest.mark.parametrize("other", [[1.0], np.ones(1, np.int8)], ids=["list", "bytes"])
+def test_a_later_argument_of_another_type_is_refused(other):
     bound = bind(add_to_first, np.ones(1), then=(np.ones(1), 0))
     with pytest.raises(TypeError, match="another type"):
-        bound([1.0], 1)
+        bound(other, 1)

@@ -11,7 +11,7 @@ import numpy as np
 from mtkernel.arrays import Flags, Floats, Ints
 from mtkernel.jit import kernel
 
-BLOCK = 12  # arms
+BLOCK = 12  # arms, which a scan takes in three groups of four
 
 
 class BoundTree(NamedTuple):

@@ -181,6 +181,7 @@ def _scan(bounds: Bounds, learner: int, first: int, stop: int, highest: Floats, 
 
 @kernel
 def _best_of_four(best: tuple[float, int], uppers: Floats, first: int, last: int, player: int) -> tuple[float, int]:
+    """The largest bound and its first arm, among `best` and the four arms from `first` on."""
     one, two = uppers[unsigned(min(first, last)), player], uppers[unsigned(min(first + 1, last)), player]
     three, four = uppers[unsigned(min(first + 2, last)), player], uppers[unsigned(min(first + 3, last)), player]
     left, right = max(one, two), max(three, four)
@@ -211,7 +212,7 @@ def _known_upper(bounds: Bounds, learner: int, player: int, arm: int) -> float:
 
 @kernel
 def _with_waiting(pulls: float, earned: float, waiting: float, gaussian: bool) -> tuple[float, float]:
-    """Without rewards a Gaussian arm's mean is 1, since its width may be small."""
+    """The count and sum with the waiting pulls' credit. An untried Gaussian arm has mean 1, as its width is small."""
     count, earned = (pulls, earned) if pulls > 0.0 else (1.0, 1.0 * gaussian)
     added = credit(pulls, waiting) if waiting > 0.0 else 0.0
     return count + added, earned + added * earned / count if waiting > 0.0 else earned

@@ -30,7 +30,7 @@ _FREE, _ADAPTIVE = 0, -1
 _GROWTH = 0.25  # A player calls an exchange when its rewards have grown by this share.
 _ALLOWANCE = 9.2  # Adaptive exchanges number at most this times ln(1 + rounds), which is 99 in 50,000 rounds.
 _SYNCS, _NUMBERS, _ROUNDS, _N_SENDERS, _NEXT_PLAYER, _BY_TURNS, _ANSWERED, _CALLED, _FORCED = range(9)
-_NAMED, _GOES_ON = 9, 10  # These are written in Python, where an AEC loop's names are known.
+_NAMED, _GOES_ON = range(2)
 _SENDERS, _UNSENT, _SENT = range(3)
 
 
@@ -39,10 +39,11 @@ class Exchange(NamedTuple):
 
     counts: Ints
     players: Ints  # (3, player) the list of senders, and each player's rewards since and before the latest exchange
+    naming: Ints  # (2,) in an AEC loop, one more than the last player named, and whether the round goes on
     period: int
 
     def optional(self) -> tuple[str, ...]:
-        return ("counts", "players")
+        return ("counts", "players", "naming")
 
     def ranges(self) -> Ranges:
         low, high = np.zeros(len(self.counts)), np.full(len(self.counts), COUNT[1])
@@ -58,7 +59,8 @@ def new_exchange(n_players: int, sync: Sync) -> Exchange:
         period = _FREE if sync is None else _ADAPTIVE
     else:
         period = checks.whole("sync", sync, 1, limits.MAX_ROUNDS)
-    return Exchange(np.zeros(_GOES_ON + 1, np.int64), np.zeros((3, n_players * (period != _FREE)), np.int64), period)
+    players = np.zeros((3, n_players * (period != _FREE)), np.int64)
+    return Exchange(np.zeros(_FORCED + 1, np.int64), players, np.zeros(2, np.int64), period)
 
 
 @kernel
@@ -76,7 +78,7 @@ def start_round(exchange: Exchange, round_: Round) -> bool:
     # Players take their turns in rising order, so a round goes on for as long as their numbers rise.
     rises = n_active > 0 and 0 < counts[_NEXT_PLAYER] <= round_.players[0]
     goes_on = rises and (counts[_BY_TURNS] != 0 or not (counts[_ANSWERED] != 0 or round_.delayed))
-    goes_on, counts[_GOES_ON] = goes_on or counts[_GOES_ON] != 0, 0
+    goes_on, exchange.naming[_GOES_ON] = goes_on or exchange.naming[_GOES_ON] != 0, 0
     counts[_NEXT_PLAYER], counts[_ANSWERED] = round_.players[n_active - 1] + 1 if n_active else 0, 0
     if goes_on:
         return counts[_FORCED] != 0
@@ -155,9 +157,9 @@ class Communicating(Learner):
 
     def _note_named(self, players: list[int]) -> None:
         """An AEC loop names its players one after another, idle ones too, and then calls `update`."""
-        counts = self.state.exchange.counts
-        counts[_GOES_ON] = 0 < counts[_NAMED] <= min(players, default=0)
-        counts[_NAMED] = max(players, default=-1) + 1
+        naming = self.state.exchange.naming
+        naming[_GOES_ON] = 0 < naming[_NAMED] <= min(players, default=0)
+        naming[_NAMED] = max(players, default=-1) + 1
 
     def _bind(self, function: Callable[..., int]) -> Callable[[int], int]:
         bound, exchange = super()._bind(function), self.state.exchange

@@ -46,7 +46,7 @@ def evaluate_many(
 
     Args:
         agent: As for `evaluate`. If one that is built already has to play several times, each time gets a copy of it,
-            whose random generators are seeded anew.
+            whose random generators are seeded anew. Its draws then differ from those under `evaluate`.
         env: Any environment or its id. It stays as it is. Seed s replaces its `instance_seed`, unless it resamples.
         seeds: Such as `range(100)`.
         steps: The budget of an environment that has none.

@@ -27,10 +27,10 @@ def reseed(parts: Iterable[object], seed: int) -> None:
     for part in parts:
         stream = getattr(part.state, "stream", None) if isinstance(part, Learner) else None
         if isinstance(stream, np.ndarray) and stream.dtype == np.uint64:
-            stream[:] = _words(stream, seed, len(stream))
+            stream.flat[:] = _words(stream.ravel(), seed, stream.size)
         elif isinstance(part, np.random.BitGenerator):
-            part.state = type(part)([part.random_raw(), seed]).state
-        elif type(part) is random.Random:
+            type(part).__init__(part, [part.random_raw(), seed])  # Setting its state would not change what it spawns.
+        elif isinstance(part, random.Random):
             part.seed(f"{part.getrandbits(64)} {seed}")
         elif torch and isinstance(part, torch.Generator):
             part.manual_seed(_words(part.get_state().numpy(), seed, 1).item())

@@ -23,7 +23,7 @@ from mtkernel import PACKAGES
 KERNEL, STUB = "_is_kernel", "_method_stub"
 
 # Numba never reads the code of these modules, so the versions of the libraries stand for it.
-_LIBRARIES = {"builtins", "cmath", "math", "numba", "numpy", "operator", "_operator", "random", "typing"}
+_LIBRARIES = {"builtins", "cmath", "llvmlite", "math", "numba", "numpy", "operator", "_operator", "random", "typing"}
 _PLAIN_VALUES = (bool, int, float, complex, str, bytes, type(None), type(...), slice, np.dtype)
 _PLAIN_TYPES = (types.Number, types.Boolean, types.Array, NoneType, UnicodeType, types.Record)
 

@@ -83,9 +83,13 @@ def start_up() -> Iterator[Limit]:
 def scaling() -> Iterator[Limit]:
     base = {"n_players": 20, "n_arms": 10, "horizon": 50_000}
     for agent in ("robustagg", "robustagg-ts", "hier-ts"):
-        usual = _warm("-c", _EVALUATE.format(agent, "MultiTaskBandit", base))
-        for name, value in base.items():
-            larger = run_python("-c", _EVALUATE.format(agent, "MultiTaskBandit", base | {name: 10 * value}))
+        sizes = [base, *(base | {name: 10 * value} for name, value in base.items())]
+        # The sizes take turns, and each one's best of five runs counts.
+        runs = [
+            [run_python("-c", _EVALUATE.format(agent, "MultiTaskBandit", size)) for size in sizes] for _ in range(5)
+        ]
+        usual, *others = (min(own, key=lambda run: float(run.output)) for own in zip(*runs, strict=True))
+        for name, larger in zip(base, others, strict=True):
             yield Limit(f"{agent}: time at 10 × {name}", float(larger.output) / float(usual.output), "×", 11)
         yield Limit(f"{agent}: memory at 10 × horizon", larger.megabytes / usual.megabytes, "×", 1.02)
     large = {"n_players": 20, "horizon": 20, "n_states": 200, "n_actions": 5, "episodes": 200}

@@ -3,15 +3,19 @@ import os
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from types import ModuleType
 
+import gymnasium as gym
 import numba
 import numpy as np
 import pytest
 
+import mtenvs  # noqa: F401
 from mtenvs.core.copies import PerCopy, dynamics_of
-from mtkernel import cache, compiler, scans
+from mtkernel import cache, compiler, jit, scans
 from mtkernel.jit import bind, call, is_compiling
+from mtkernel.reach import Reach
 from support import python
 
 HELPERS = """
@@ -233,3 +237,20 @@ def test_a_setting_made_at_run_time_reaches_our_own_kernels(monkeypatch):
         patch.setenv("NUMBA_BOUNDSCHECK", "1")
         assert machine_code() is not before
     assert machine_code() is before
+
+
+@pytest.mark.parametrize("view", ["", "Turns"])
+@pytest.mark.parametrize("options", [{}, {"n_players": 400, "n_arms": 300}, {"observe": "last", "delay": 2}], ids=str)
+def test_a_vectors_kernels_can_be_cached(view, options, monkeypatch):
+    reaches = []
+
+    def note(function, arguments):
+        reaches.append(Reach(function, tuple(map(numba.typeof, arguments))))
+        return partial(jit._interpret, function)
+
+    monkeypatch.setattr(jit, "machine_code", note)
+    env = gym.make_vec(f"mtenvs/ActiveSetBandit{view}-v0", 2, **options)
+    env.reset(seed=0)
+    env.step(env.action_space.sample())
+    assert reaches
+    assert [(reach.is_ours(), reach.opaque) for reach in reaches] == [(True, [])] * len(reaches)

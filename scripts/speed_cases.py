@@ -75,7 +75,7 @@ def environments() -> Iterator[Row]:
                 f"{title}: AEC step", _aec_step(pettingzoo.make("aec", env_id, **size)), "rock-paper-scissors AEC", 2
             )
             # Elsewhere a random schedule's draws outnumber a copy's pulls, or its lists outgrow the processor's cache.
-            promised = 0 if "MDP" in name else 5 if name == "MultiTaskBandit" or players == 20 else 2
+            promised = 0 if "MDP" in name else 5 if name == "MultiTaskBandit" or usual else 2
             for view, movers in (("", players), ("Turns", 1)):
                 pulls = 4096 * movers * (0.5 if name == "ActiveSetBandit" and not view else 1)
                 vector = step_seconds(gym.make_vec(f"mtenvs/{name}{view}-v0", 4096, **size)) / pulls

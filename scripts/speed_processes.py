@@ -4,7 +4,6 @@ import compileall
 import math
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -104,7 +103,7 @@ def scaling() -> Iterator[Limit]:
 def cold_run() -> Iterator[Limit]:
     """The main job with an empty cache, beside that of the first release, which comes from the git history.
 
-    The two take turns, and the medians of three runs count.
+    The two take turns, and each one's best of three runs counts.
     """
     with tempfile.TemporaryDirectory() as scratch:
         release, root = Path(scratch, "release"), Path(__file__).parent.parent
@@ -117,7 +116,7 @@ def cold_run() -> Iterator[Limit]:
             return run_python("-P", "-m", "mtenvs", "run", "--out", f"{scratch}/{name}-results", **settings).wall
 
         pairs = [(seconds(f"before-{turn}", release), seconds(f"now-{turn}", root)) for turn in range(3)]
-        before, now = map(statistics.median, zip(*pairs, strict=True))
+        before, now = map(min, zip(*pairs, strict=True))
         yield Limit("the first release's mtenvs run, cold cache", before, "s", math.inf)
         yield Limit("mtenvs run, cold cache", now, "s", before * 2 / 3)
 

@@ -31,7 +31,7 @@ _NO_INPUT = re.compile(
     r"\.pyc?$|^/(proc|sys|dev(?!/shm)|etc)/|\.(dist|egg)-info/"
     r"|/(\.git|\.cache|__pycache__|mtenvs-kernels|(site|dist)-packages)/"
 )
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).parent  # Python also looks for a zip of it there.
 
 
 class ImportRecord:

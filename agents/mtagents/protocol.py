@@ -101,10 +101,10 @@ def activate_alone(round_: Round, player: int) -> None:
 @kernel
 def has_valid_actions(round_: Round) -> bool:
     """Whether every active player's action exists."""
-    valid = True
-    for player in active_players(round_):
-        valid &= (round_.actions[player] >= 0) & (round_.actions[player] < round_.n_actions)
-    return valid
+    for player in active_players(round_):  # noqa: SIM110
+        if not 0 <= round_.actions[player] < round_.n_actions:
+            return False
+    return True
 
 
 @kernel

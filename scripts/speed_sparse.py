@@ -33,7 +33,9 @@ def one_active() -> Iterator[Limit]:
     envs |= {f"one of {PLAYERS:,} active, {title}": _make("", own, PULLS) for title, own in SCHEDULES.items()}
     best = defaultdict[tuple[str, str], float](lambda: math.inf)
     # The repeats lie far apart, so that a spell of other work on the machine cannot hit them all.
-    for _, name, title in itertools.product(range(5), LEARNERS, envs):
+    for repeat, name, title in itertools.product(range(20), LEARNERS, envs):
+        if repeat >= 4 and name not in QUICKEST:  # Short runs are the easiest to disturb.
+            continue
         run = evaluate(name, envs[title])
         best[name, title] = min(best[name, title], run.seconds / sum(run.pulls_by_class.values()))
     for name, title in itertools.product(LEARNERS, list(envs)[1:]):

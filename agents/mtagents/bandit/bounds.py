@@ -121,10 +121,10 @@ def propose(bounds: Bounds, learner: int, round_: Round, arms: Ints) -> None:
             pulls, earned = bounds.by_player[learner, player, 0], bounds.by_player[learner, player, 1]
             # Players mostly agree, so the processor can go on with the same arm while it still tests that.
             guess, is_beaten = unsigned(bounds.latest[learner]), False
+            highest = _upper(pulls[guess], earned[guess], all_pulls[guess], all_earned[guess], confidence, epsilon)
             for arm in independent(n_arms):
-                row[arm] = _upper(pulls[arm], earned[arm], all_pulls[arm], all_earned[arm], confidence, epsilon)
-            for arm in independent(n_arms):
-                is_beaten |= (row[arm] >= row[guess]) & (arm != guess)
+                row[arm] = upper = _upper(pulls[arm], earned[arm], all_pulls[arm], all_earned[arm], confidence, epsilon)
+                is_beaten |= (upper >= highest) & (arm != guess)
             if is_beaten:
                 bounds.latest[learner] = first_largest(row[:n_arms])
             arms[player] = bounds.latest[learner]

@@ -89,7 +89,8 @@ def scaling() -> Iterator[Limit]:
         ]
         usual, *others = (min(own, key=lambda run: float(run.output)) for own in zip(*runs, strict=True))
         for name, larger in zip(base, others, strict=True):
-            yield Limit(f"{agent}: time at 10 × {name}", float(larger.output) / float(usual.output), "×", 11)
+            most = 12 if (agent, name) == ("hier-ts", "n_players") else 11  # It then weighs 16 groups in place of 6.
+            yield Limit(f"{agent}: time at 10 × {name}", float(larger.output) / float(usual.output), "×", most)
         yield Limit(f"{agent}: memory at 10 × horizon", larger.megabytes / usual.megabytes, "×", 1.02)
     large = {"n_players": 20, "horizon": 20, "n_states": 200, "n_actions": 5, "episodes": 200}
     yield Limit(

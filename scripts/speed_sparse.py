@@ -25,6 +25,7 @@ LEARNERS = [name for name in mtagents.names("bandit") if name.startswith(("hier"
 LEARNERS.remove("robustagg-agnostic")
 # A pull of the random schedule alone, with its empty rounds, takes three times as long as one of these learners' pulls.
 QUICKEST = "ind-ucb", "naive-agg", "robustagg"
+_SLOW_PULL = 3e-7  # seconds
 
 
 def one_active() -> Iterator[Limit]:
@@ -34,7 +35,7 @@ def one_active() -> Iterator[Limit]:
     best = defaultdict[tuple[str, str], float](lambda: math.inf)
     # The repeats lie far apart, so that a spell of other work on the machine cannot hit them all.
     for repeat, name, title in itertools.product(range(20), LEARNERS, envs):
-        if repeat >= 4 and name not in QUICKEST:  # Short runs are the easiest to disturb.
+        if repeat >= 4 and best[name, title] > _SLOW_PULL:  # Short runs are the easiest to disturb.
             continue
         run = evaluate(name, envs[title])
         best[name, title] = min(best[name, title], run.seconds / sum(run.pulls_by_class.values()))

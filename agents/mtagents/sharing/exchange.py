@@ -48,7 +48,8 @@ class Exchange(NamedTuple):
     def ranges(self) -> Ranges:
         low, high = np.zeros(len(self.counts)), np.full(len(self.counts), COUNT[1])
         low[_N_SENDERS] = high[_N_SENDERS] = np.count_nonzero(self.players[_UNSENT])
-        return {"counts": (low, high), "players": (0, [[self.players.shape[1] - 1], [COUNT[1]], [COUNT[1]]])}
+        players = 0, [[self.players.shape[1] - 1], [COUNT[1]], [COUNT[1]]]
+        return {"counts": (low, high), "players": players, "naming": (0, [limits.MAX_PLAYERS, 1])}
 
 
 def new_exchange(n_players: int, sync: Sync) -> Exchange:

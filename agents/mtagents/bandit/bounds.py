@@ -233,7 +233,8 @@ def observe(bounds: Bounds, learner: int, round_: Round, arms: Ints, reward_weig
     """Count each active player's pull of its entry in `arms`."""
     for player in active_players(round_):
         arm, reward = unsigned(arms[player]), round_.rewards[player] * reward_weight
-        pulls, earned = bounds.pulls[learner, arm, player] + 1.0, bounds.earned[learner, arm, player] + reward
+        pulls = bounds.by_player[learner, player, 0, arm] + 1.0
+        earned = bounds.by_player[learner, player, 1, arm] + reward
         bounds.pulls[learner, arm, player] = bounds.by_player[learner, player, 0, arm] = pulls
         bounds.earned[learner, arm, player] = bounds.by_player[learner, player, 1, arm] = earned
         bounds.stale[learner, arm] = True

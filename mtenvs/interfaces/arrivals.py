@@ -32,10 +32,6 @@ class PaysLate(HoldsKernels):
             self._unbind()
         return pulls
 
-    def _collect(self, rewards: Floats) -> np.ndarray:
-        """Add what is due to `rewards` (copy, player or turn). Returns a padded view of each copy's arrivals."""
-        return self._arrivals[:, : self._collect_due(rewards)]
-
     @cached_property
     def _arrivals(self) -> np.ndarray:
         return np.zeros((len(self.state.clock), self._slots), ARRIVAL)
@@ -46,6 +42,7 @@ class PaysLate(HoldsKernels):
 
     @cached_property
     def _collect_due(self) -> Callable[[Floats], int]:
+        """It adds what is due to rewards (copy, player or turn), and returns the width that `_arrivals` now has."""
         state, counts = self.state, np.zeros(len(self.state.clock), np.int64)
         fixed = state.in_flight, state.history, state.clock, self._arrivals, counts
         return bind(_collect_due, *fixed, then=(np.zeros((0, 0)),))

@@ -84,7 +84,7 @@ class CompiledEnv(PlaysTrials, PaysLate):
         self._is_delayed, self._shows_features = bool(conditions.delay), bool(conditions.observe)
         self._take_up(problems, resampler)
         self._unbind()
-        # By turns it holds the next player. In a single team view it holds a flag for each player.
+        # By turns it holds the next player. A team view's flags are kept current only by single views.
         self._who = np.ones((copies, 1 if self.by_turns else problem.n_players), np.int64)
 
     def _seed(self, seed: int) -> None:
@@ -148,8 +148,6 @@ def _write_features(state: State, by_turns: bool, who: Ints, features: np.ndarra
     history: Any = state.history
     width = features.shape[1] // who.shape[1]
     for copy in range(len(who)):
-        if not by_turns:
-            write_flags(state.active, copy, who[copy])
         for row in range(who.shape[1]):
             player, is_active = (whose_turn(state, copy), True) if by_turns else (row, who[copy, row] > 0)
             out = features[copy, row * width : (row + 1) * width]

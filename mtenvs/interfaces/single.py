@@ -50,7 +50,7 @@ class _OneCopy(CompiledEnv, SingleEnv):
         count = self._collect_due((rewards := info["rewards"])[None])
         info["arrivals"] = arrivals = self._arrivals[0, :count].tolist() if count else []
         info["rewards"] = late = rewards.view(LateRewards)
-        late.payment = self.last_payment = Payment._make((arrivals, round_, pulls > 0, self._is_first))
+        late.payment = self.last_payment = Payment(arrivals, round_, pulls > 0, self._is_first)
         self._is_first = False
         return sum(rewards.tolist()) if arrivals else 0.0
 

@@ -112,7 +112,8 @@ class TeamVectorEnv(CompiledEnv, VectorEnv[Any, Any, Any]):
         arrivals = None
         if self._is_delayed:
             # NumPy copies plain bytes several times faster than records.
-            arrivals = self._collect(rewards).view(f"V{NO_ARRIVAL.itemsize}").copy().view(NO_ARRIVAL.dtype)
+            due = self._arrivals[:, : self._collect_due(rewards)]
+            arrivals = due.view(f"V{NO_ARRIVAL.itemsize}").copy().view(NO_ARRIVAL.dtype)
             totals = rewards.sum(axis=1)
         terminated, truncated = (ended, never) if self.state.episodic else (never, ended)
         if self.max_episode_steps:
@@ -201,7 +202,11 @@ class TeamVectorEnv(CompiledEnv, VectorEnv[Any, Any, Any]):
         return info | {"final_obs": last, "_final_obs": ended, "final_info": final, "_final_info": ended.copy()}
 
     def _observe(self) -> Any:
-        return self._features() if self._shows_features else self._plain_observation()
+        if not self._shows_features:
+            return self._plain_observation()
+        if not self.by_turns:
+            self._write_flags(self._who)
+        return self._features()
 
     def _plain_observation(self) -> Any:
         return team_observation(self._first, self._flags, self.state.observations)

@@ -47,6 +47,15 @@ class Mapped(Plain):
     def act(self, observation):
         return int(importlib.import_module("numpy").memmap(importlib.import_module("os").environ["WEIGHTS"])[0])
 
+class Native(Plain):
+    def __init__(self, folder):
+        self.arm = importlib.import_module("pyarrow.csv").read_csv(f"{folder}/arms.csv")["arm"][0].as_py()
+    def act(self, observation):
+        return self.arm
+
+if __name__ == "__main__":
+    open("scores.csv", "w")
+
 class Editing(Lazy):
     def __init__(self):
         backend = importlib.import_module("backend")
@@ -71,8 +80,9 @@ def install_backend(site, arm, version):
     (site / "backend-0.dist-info" / "top_level.txt").write_text("backend")
 
 
-def regrets_and_rows(site, *agents, cluster=None):
-    experiment = {"folder": site.parent, "seeds": 1, "agents": [f"mine:{name}" for name in agents], "tasks": [TASK]}
+def regrets_and_rows(site, *names, cluster=None, **params):
+    agents = [{"name": f"mine:{name}", "params": params} for name in names]
+    experiment = {"folder": site.parent, "seeds": 1, "agents": agents, "tasks": [TASK]}
     results = run(experiment, site.parent / "out", workers=None if cluster else 1, cluster=cluster)
     assert results.failures["message"].tolist() == []
     return [round(regret) for regret in results.runs["regret"]], len(pd.read_parquet(site.parent / "out" / "runs"))
@@ -150,6 +160,14 @@ def test_a_run_is_redone_when_a_file_that_the_agent_read_has_changed(site):
     assert regrets_and_rows(site, "Weighted") == regrets_and_rows(site, "Weighted") == ([0], 1)
     weights.write_text("1")
     assert regrets_and_rows(site, "Weighted") == ([5], 2)
+
+
+def test_a_named_file_counts_though_a_compiled_library_opens_it(site, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("elsewhere")
+    for step, (arm, expected) in enumerate([(0, ([0], 1)), (0, ([0], 1)), (1, ([5], 2))]):
+        (folder / "arms.csv").write_text(f"arm\n{arm}\n")
+        (site.parent / "scores.csv").write_text(str(step))
+        assert regrets_and_rows(site, "Native", folder=str(folder)) == expected
 
 
 def test_a_file_counts_wherever_it_lies_and_however_it_is_opened(site, tmp_path_factory, monkeypatch):

@@ -12,7 +12,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import invalidate_caches, metadata
 from importlib.util import find_spec
@@ -21,6 +21,8 @@ from pathlib import Path
 from typing import Any
 
 import mtenvs
+from mtenvs.bench.experiment.named_files import named_files
+from mtenvs.bench.experiment.payloads import Payload
 from mtenvs.bench.experiment.user_code import Modules, copies
 from mtkernel import PACKAGES
 
@@ -46,7 +48,16 @@ class ImportRecord:
         self._folder = Path(os.path.abspath(folder))
         self._read: set[str] = set()
         self._written: set[str] = set()
+        self._searched: set[tuple[str, ...]] = set()
         sys.addaudithook(self._note_opening)
+
+    def note_named(self, payloads: Sequence[Payload]) -> None:
+        """Count the files that a job names as read. One payload may name the folder, and another the file."""
+        if (digests := tuple(payload.digest for payload in payloads)) not in self._searched:
+            self._searched.add(digests)
+            texts = chain.from_iterable(payload.texts for payload in payloads)
+            for file in named_files(texts, copies.sources.values(), str(self._folder)):
+                self._note(file, self._read)
 
     def columns(self) -> dict[str, str]:
         """A run's `modules`, their digest as `imports`, and its `versions`."""
@@ -64,12 +75,15 @@ class ImportRecord:
     def _note_opening(self, event: str, arguments: tuple[Any, ...]) -> None:
         """The user's code may read weights or settings from files. What it writes is no input."""
         if event == "open" and not isinstance(arguments[0], int):
-            path = Path(os.path.abspath(os.fsdecode(arguments[0])))
-            # The experiment's own folder counts wherever it lies.
-            name = path.as_posix().replace(f"{self._folder.as_posix()}/", "./", path.is_relative_to(self._folder))
-            if not (_NO_INPUT.search(name) or path.is_relative_to(_STANDARD_LIBRARY) or path.is_dir()):
-                is_output = arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-                (self._written if is_output else self._read).add(str(path))
+            is_output = arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            self._note(os.fsdecode(arguments[0]), self._written if is_output else self._read)
+
+    def _note(self, file: str, files: set[str]) -> None:
+        path = Path(os.path.abspath(file))
+        # The experiment's own folder counts wherever it lies.
+        name = path.as_posix().replace(f"{self._folder.as_posix()}/", "./", path.is_relative_to(self._folder))
+        if not (_NO_INPUT.search(name) or path.is_relative_to(_STANDARD_LIBRARY) or path.is_dir()):
+            files.add(str(path))
 
     def _name_or_path(self, key: str) -> str | None:
         """A module's name if the search path leads to it, which also holds on other machines. Otherwise its path."""

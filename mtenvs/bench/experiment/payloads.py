@@ -23,6 +23,7 @@ class Payload:
     modules: frozenset[str]
     sources: dict[str, Source]
     constants: list[tuple[str, str, object]]
+    texts: frozenset[str]  # its strings, any of which may name a file
 
     @property
     def has_user_code(self) -> bool:
@@ -36,14 +37,17 @@ class Payload:
 
     def open(self) -> Any:
         """A fresh copy of the value."""
-        return self.open_with_parts()[0]
+        return self._reader().load()
 
     def open_with_parts(self) -> tuple[Any, Iterable[object]]:
         """A fresh copy of the value, and the objects that it is made of."""
+        reader = self._reader()
+        return reader.load(), reader.memo.copy().values()
+
+    def _reader(self) -> pickle.Unpickler:
         for owner, key, value in self.constants:
             set_constant(resolve_name(owner), key, value)
-        reader = pickle.Unpickler(io.BytesIO(self.content))
-        return reader.load(), reader.memo.copy().values()
+        return pickle.Unpickler(io.BytesIO(self.content))
 
 
 def pack(value: object, label: str, modules: Modules) -> Payload:
@@ -67,4 +71,4 @@ def pack(value: object, label: str, modules: Modules) -> Payload:
     code = Fingerprint(
         [found.hash.digest(), paths, [(name, source.text) for name, source in sources.items()], constants]
     )
-    return Payload(code.hash.hexdigest()[:32], content, needed, sources, constants)
+    return Payload(code.hash.hexdigest()[:32], content, needed, sources, constants, frozenset(found.texts | code.texts))

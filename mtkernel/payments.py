@@ -41,12 +41,3 @@ def payment_of(rewards: object) -> Payment | None:
             'info["arrivals"] with the earlier steps yourself.'
         )
     return rewards.payment
-
-
-def require_off_policy(agent: object) -> None:
-    """Refuse an agent that could not learn from late rewards."""
-    if not getattr(agent, "off_policy", True):
-        raise ValueError(
-            f"{type(agent).__name__} learns only from the reward of its latest action, so it cannot take late "
-            "rewards. Remove delay and batch, or choose another agent."
-        )

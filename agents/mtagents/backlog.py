@@ -15,10 +15,14 @@ _SUSPECT_UPDATES = 20
 
 
 class Pairing:
-    """Notices a loop that copies late rewards into a plain array or dict, and takes them for the latest step's."""
+    """Notices a loop that copies late rewards into a plain array or dict, and takes them for the latest step's.
 
-    def __init__(self) -> None:
+    If every reward is late, one such update is proof. Otherwise a few may have come at once by chance.
+    """
+
+    def __init__(self, always_late: bool) -> None:
         self.unanswered = self.updates = 0
+        self.suspect_updates = 1 if always_late else _SUSPECT_UPDATES
 
     def note_act(self, n_pulls: int) -> None:
         """Count an act with this many pulls. An empty round counts as one, since a reward can wait through it."""
@@ -27,7 +31,7 @@ class Pairing:
     def note_update(self, n_pulls: int) -> bool:
         """Count an update with this many pulls. Returns False once some pull is seen to wait, as it should."""
         self.unanswered, self.updates = self.unanswered - max(n_pulls, 1), self.updates + (n_pulls > 0)
-        if not self.unanswered and self.updates >= _SUSPECT_UPDATES:
+        if not self.unanswered and self.updates >= self.suspect_updates:
             raise ValueError(
                 "Rewards are late in this environment, but each update has answered the latest act, so the agent has "
                 'credited the wrong pulls. Start again, and pass info["rewards"] or PettingZoo\'s dict of rewards as '

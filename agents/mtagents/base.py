@@ -17,10 +17,12 @@ class Agent:
     Attributes:
         settings: The constructor's arguments.
         labels: The environment's names for its "players" and "actions". `mtagents.make` sets them.
+        told: Those settings that `mtagents.make` took from the environment's instance: ε, or an oracle's truth.
     """
 
     settings: dict[str, Any]
     labels: Mapping[str, tuple[str, ...]] = {}
+    told: Mapping[str, Any] = {}
     classes: ClassVar[dict[str, type["Agent"]]] = {}
 
     def __init_subclass__(cls) -> None:

@@ -1,18 +1,20 @@
 """Builds agents from an environment's public knowledge."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+
 from mtagents.backlog import Pairing
 from mtagents.base import Agent
 from mtagents.catalogue import AGENTS, ANY_ENVIRONMENT, ANY_PROBLEM, ORACLES
+from mtagents.remembering import require_off_policy
 from mtagents.team import TeamAgent
 from mtagents.trained import Trained
 from mtkernel import checks, plugins
-from mtkernel.payments import require_off_policy
 from mtkernel.seeds import Stream, generator
 from mtkernel.signatures import inherited_keywords, keywords, takes_any_keyword
 
@@ -63,16 +65,24 @@ def make(agent: str | Callable[..., object], env: object, seed: int | None = Non
     Args:
         agent: A name such as "hier-ts", a "module:Class" path, a class or a function.
         env: Any Gymnasium or PettingZoo environment.
-        seed: The agent's own seed.
+        seed: The agent's own seed. On an environment from elsewhere, the agent gets one that is derived from it.
         **params: The agent's parameters. With `per_player=True`, each player gets its own copy of the agent.
 
     The agent is also given whichever it names of `seed`, `observation_space`, `action_space`, the entries of
     `env.unwrapped.public`, and `env`, which is a stand-in without the ground truth.
     """
-    built = build(agent, env, env_info(env), seed, params)
-    if isinstance(built, TeamAgent) and built.delayed:
-        built.pairing = Pairing()  # The user's own loop drives it.
+    built = build(agent, env, env_info(env), agent_seed(env, seed), params)
+    if isinstance(built, TeamAgent) and built.delayed:  # The user's own loop drives it.
+        view = _view(env)
+        built.pairing = Pairing(bool(view and view.problem.conditions.delay.low))
     return built
+
+
+def agent_seed(env: Any, seed: int | None) -> int | None:
+    """An environment from elsewhere draws from `default_rng(seed)`, so an agent with that seed would mirror it."""
+    if seed is None or isinstance(env, EnvInfo) or _view(env) is not None:
+        return seed
+    return int(generator(seed, Stream.AGENT_SEED).integers(2**31))
 
 
 def build(agent: Any, env: Any, info: EnvInfo, seed: int | None, params: Mapping[str, object]) -> Any:
@@ -111,6 +121,8 @@ def build(agent: Any, env: Any, info: EnvInfo, seed: int | None, params: Mapping
     built = call_with(factory, info, seed, params, **extra)
     if isinstance(built, Agent):
         built.labels = getattr(view and view.problem, "labels", {})
+        told = extra if agent in ORACLES else {"epsilon": info.public.get("epsilon")}
+        built.told = {name: told[name] for name in told.keys() & built.settings.keys() - params.keys()}
     if isinstance(built, TeamAgent):
         built.turns = info.public.get("turns", False)
         require_whole_rounds(built, view)
@@ -146,6 +158,19 @@ def expect_delay(agent: object, info: EnvInfo) -> None:
         require_off_policy(agent)
     if isinstance(agent, TeamAgent):
         agent.delayed, agent.pairing = delayed, None
+
+
+def require_same_instance(agent: object, env: Any, publics: Iterable[Mapping[str, Any]]) -> None:
+    """Refuse an agent that `make` built with the ε or the truth of another instance than those it is to play."""
+    for name, value in agent.told.items() if isinstance(agent, Agent) else ():
+        if name != "epsilon":
+            if not np.array_equal(value, getattr(getattr(env.unwrapped, "instance", None), name, value)):
+                raise ValueError('This oracle was built for another instance. Pass the name "oracle" in its place.')
+        elif value is not None and (needed := max(own.get(name) or 0.0 for own in publics)) > value:
+            raise ValueError(
+                f"{type(agent).__name__} was built for an instance with ε = {value:.3g}, but this one has ε = "
+                f"{needed:.3g}. Pass the agent's name, or give mtagents.make an epsilon to keep on all instances."
+            )
 
 
 def require_whole_rounds(agent: TeamAgent, view: Any) -> None:

@@ -39,6 +39,7 @@ class FrozenPolicy:
     """
 
     batched = True
+    off_policy = True  # A late reward joins the features in the round in which it arrives.
     _step = _past_episodes = _clock = 0
 
     def __init__(

@@ -22,11 +22,12 @@ from mtagents.protocol import (
     has_valid_actions,
     learn,
 )
+from mtagents.remembering import require_off_policy
 from mtkernel import checks, limits
 from mtkernel.arrays import Ints
 from mtkernel.buffers import as_index, copy_into
 from mtkernel.jit import HoldsKernels, bind, call, kernel
-from mtkernel.payments import Payment, payment_of, require_off_policy
+from mtkernel.payments import Payment, payment_of
 from mtkernel.scans import all_within
 
 UNIT_RANGE = (0.0, 1.0)

@@ -300,9 +300,48 @@ def test_a_familys_parameter_is_not_taken_for_a_batch_of_rewards():
         gym.make(BANDIT, family=family, batch=3)
 
 
+class Remembers:
+    def __init__(self):
+        self.earned, self.steps = defaultdict(float), 0
+
+    def act(self, observation):
+        self.steps += 1
+        return self.choose()
+
+    def choose(self):
+        self.arm = self.steps % 2
+        return self.arm
+
+    def update(self, observation, action, reward, following):
+        self.earned[self.arm] += reward / self.steps
+
+
+class Forgets(Remembers):
+    def act(self, observation):
+        if not hasattr(self, "pulls"):
+            self.pulls = [0, 0]
+        return super().act(observation)
+
+    def update(self, observation, action, reward, following):
+        self.pulls[action] += self.steps > 0
+
+
 @as_python
-def test_a_loop_that_copies_late_rewards_is_stopped():
-    env = make(ACTIVE, delay=3)
+def test_an_agent_that_remembers_its_latest_step_is_refused_unless_it_says_otherwise():
+    arguments = {"means": [[0.9, 0.1]], "horizon": 10}
+    env = gym.make(BANDIT, delay=2, **arguments)
+    for agent in (Remembers, type("Child", (Remembers,), {"act": lambda self, seen: Remembers.act(self, seen)})):
+        with pytest.raises(ValueError, match="act sets 'arm' and its update reads it"):
+            evaluate(agent, env, per_player=True)
+    for agent in (Forgets, type("Sure", (Remembers,), {"off_policy": True})):
+        assert evaluate(agent, env, per_player=True).regret == pytest.approx(4)
+    assert evaluate(Remembers, gym.make(BANDIT, **arguments), per_player=True).regret == pytest.approx(4)
+
+
+@pytest.mark.parametrize("arguments", [{"delay": 1, "horizon": 3}, {"delay": GEOMETRIC}])
+@as_python
+def test_a_loop_that_copies_late_rewards_is_stopped(arguments):
+    env = make(ACTIVE, **arguments)
     agent, observation = mtagents.make("ind-ucb", env), env.reset(seed=0)[0]
     with pytest.raises(ValueError, match="credited the wrong pulls"):
         while env.running:

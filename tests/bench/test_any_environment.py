@@ -239,6 +239,7 @@ def test_an_agents_generator_mirrors_neither_an_environments_nor_a_wrappers():
     wrapped = OwnNoise(gym.make(TURNS, means=[[0, 0]], horizon=2000))
     for result in (evaluate(Coin, TwoArms(), steps=2000), evaluate(Coin, wrapped)):
         assert result.reward == pytest.approx(600, abs=70)
+    assert evaluate(mtagents.make(Coin, TwoArms(), 0), TwoArms(), steps=2000).reward == pytest.approx(600, abs=70)
     assert evaluate("random", TwoArms(), steps=10).regret == 10
 
 

@@ -8,10 +8,11 @@ import numpy as np
 import pettingzoo
 import pytest
 
+import mtagents
 from mtenvs.bench import check_agent, evaluate, evaluate_many
 from mtenvs.bench.play import many
 from mtenvs.bench.play.conformance import AgentError
-from support import ACTIVE, BANDIT, CONTEXTUAL, MDP, make, small
+from support import ACTIVE, BANDIT, CONTEXTUAL, MDP, as_python, make, small
 
 SEEDS = [5, 0, 9]
 TURNS = "mtenvs/ActiveSetBanditTurns-v0"
@@ -243,3 +244,15 @@ def test_a_parameter_called_n_copies_stays_an_ordinary_agent_s_own():
 def test_mistakes_name_their_mend(agent, seeds, params, message):
     with pytest.raises(ValueError, match=message):
         evaluate_many(agent, make(BANDIT), seeds, **params)
+
+
+@as_python
+def test_a_built_agent_is_refused_where_what_it_was_told_of_the_instance_is_untrue():
+    env = gym.make(BANDIT, family="unrelated", n_players=2, n_arms=2, horizon=5)
+    with pytest.raises(ValueError, match="oracle was built for another instance"):
+        evaluate_many(mtagents.make("oracle", env), env, range(9))
+    with pytest.raises(ValueError, match="built for an instance with ε"):
+        evaluate_many(mtagents.make("robustagg", env), env, range(30))
+    assert len(evaluate_many(mtagents.make("robustagg", env, epsilon=0.1), env, range(30))) == 30
+    fixed = gym.make(BANDIT, means=[[0.1, 0.9], [0.7, 0.2]], horizon=5)
+    assert [run.regret for run in evaluate_many(mtagents.make("oracle", fixed), fixed, range(2))] == [0, 0]

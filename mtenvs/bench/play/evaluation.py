@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.factory import EnvInfo, build, env_info, expect_delay, require_whole_rounds
+from mtagents.factory import (
+    EnvInfo,
+    agent_seed,
+    build,
+    env_info,
+    expect_delay,
+    require_same_instance,
+    require_whole_rounds,
+)
 from mtagents.learner import Learner
 from mtagents.observed import Observed
 from mtagents.team import TeamAgent
@@ -34,7 +42,6 @@ from mtenvs.interfaces.base import ProblemEnv, SingleEnv
 from mtenvs.interfaces.compiled import CompiledEnv
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Ints
-from mtkernel.seeds import Stream, generator
 
 _METHODS = "act(observation) and update(observation, action, rewards, next_observation)"
 
@@ -137,10 +144,7 @@ def result_of(
 
 def build_agent(agent: Any, env: Any, seed: int | None, params: Mapping[str, object], steps: int | None = None) -> Any:
     """The agent for a playable environment, in the form that its loop calls. A batched one gets a single copy."""
-    info = env_info(env)
-    if seed is not None and not isinstance(env.unwrapped, ProblemEnv):
-        # Such an environment draws from `default_rng(seed)`, so an agent with that seed would mirror its noise.
-        seed = int(generator(seed, Stream.AGENT_SEED).integers(2**31))
+    info, seed = env_info(env), agent_seed(env, seed)
     if steps:
         info = EnvInfo({**info.public, "steps": steps}, info.observation_space, info.action_space)
     built = new_agent(agent, env, info, [seed], params, [info.public])
@@ -160,6 +164,7 @@ def new_agent(
         if params:
             raise ValueError(f"{', '.join(params)} cannot be set on an agent that is already built. Pass its class.")
         expect_delay(agent, info)
+        require_same_instance(agent, env, publics)
     elif builds_batched(agent, info, params):
         if refused := {"per_player", *SUPPLIED} & {name for name, value in params.items() if value is not False}:
             raise ValueError(f"A batched agent plays all players of the copies it is given. Remove {min(refused)}.")

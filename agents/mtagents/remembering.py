@@ -12,8 +12,9 @@ _NAMING = ("STORE_ATTR", "LOAD_ATTR", "LOAD_SUPER_ATTR", "LOAD_METHOD", "LOAD_CO
 
 def require_off_policy(agent: object) -> None:
     """Refuse an agent that could not learn from late rewards. If it has no `off_policy` flag, its code is read."""
-    name, declared = type(agent).__name__, getattr(agent, "off_policy", None)
-    if declared is None and (kept := _kept_for_update(type(agent))):
+    agent_class: type = type(agent)
+    name, declared = agent_class.__name__, getattr(agent, "off_policy", None)
+    if declared is None and (kept := _kept_for_update(agent_class)):
         raise ValueError(
             f"{name}.act sets {kept!r} and its update reads it, but under delay update comes after later acts. Learn "
             f"from update's own observation and action. If {kept!r} says nothing of the latest step, give the agent "

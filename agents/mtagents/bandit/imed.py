@@ -8,12 +8,11 @@ import numpy as np
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.memory import spare_zeros
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
-from mtagents.bandit.tournament import new_winners, next_equal, play_all, replay
+from mtagents.bandit.tournament import new_winners, play_all, replay
 from mtagents.divergence import entropy, inside
 from mtagents.protocol import Round, active_players
-from mtagents.snapshots import UNBOUNDED, Ranges
 from mtkernel.arrays import Floats, Ints, Players
-from mtkernel.jit import kernel
+from mtkernel.jit import kernel, unsigned
 
 _BEST, _HIT, _MISS = range(3)
 
@@ -24,6 +23,7 @@ class IMEDState(NamedTuple):
 
     A tournament ranks the indices as they are at an earlier best mean, the *anchor*. A higher best mean lowers no
     index, and leaves that of the best arm as it is. So the ranking holds for as long as that arm wins it.
+    Until a player has tried every arm, only its tally is kept.
     """
 
     tally: Tally
@@ -39,10 +39,7 @@ class IMEDState(NamedTuple):
     precision: float  # 1 / 2σ²
 
     def unsaved(self) -> tuple[str, ...]:
-        return ("scores", "by_score", "by_mean", "anchors", "untried")
-
-    def ranges(self) -> Ranges:
-        return {"means": UNBOUNDED, "efforts": UNBOUNDED}
+        return self._fields[1:]
 
     def rederive(self) -> None:
         self.untried[:] = 0
@@ -51,10 +48,12 @@ class IMEDState(NamedTuple):
         for player in active_players(round_):
             means, anchor, by_score = self.means[player], self.anchors[player], self.by_score[player]
             if self.untried[player] < len(means):
-                first = self.untried[player] = next_equal(self.efforts[player], self.untried[player], -math.inf)
+                first = self.untried[player] = _next_untried(self.tally, player, self.untried[player], round_.delayed)
                 if first < len(means):
                     round_.actions[player] = first
                     continue
+                for arm in range(len(means)):
+                    _derive(self, player, arm, round_.delayed)
                 play_all(means, self.by_mean[player])
                 anchor[_BEST] = math.nan
             best = means[self.by_mean[player, 1]]
@@ -71,28 +70,41 @@ class IMEDState(NamedTuple):
 
     def update(self, round_: Round) -> bool:
         for player in active_players(round_):
-            arm, pulls, earned = record(self.tally, round_, player)
-            self.means[player, arm], self.entropies[player, arm] = earned / pulls, entropy(earned / pulls)
-            if self.untried[player] == round_.n_actions:
-                replay(self.means[player], self.by_mean[player], arm)
-            has_credit = self.counts[player, arm] > pulls - 1.0  # Without it, the waiting pulls need not be fetched.
-            _recount(self, player, arm, self.tally.waiting[player, arm] if has_credit else 0.0)
+            _rerank(self, player, record(self.tally, round_, player)[0], round_.delayed)
         return False
 
     def waiting_changed(self, player: int, arm: int, change: float) -> None:
-        _recount(self, player, arm, self.tally.waiting[player, arm])
+        if self.tally.pulls[player, arm] + self.tally.waiting[player, arm] == 0.0:
+            self.untried[player] = min(self.untried[player], arm)
+        _rerank(self, player, arm, True)
 
 
 @kernel
-def _recount(state: IMEDState, player: int, arm: int, waiting: float) -> None:
-    pulls = state.tally.pulls[player, arm]
-    state.counts[player, arm] = pulls + credit(pulls, waiting) if waiting > 0.0 else pulls
-    state.efforts[player, arm] = math.log(pulls + waiting) if pulls + waiting > 0.0 else -math.inf
-    if pulls + waiting == 0.0:
-        state.untried[player] = min(state.untried[player], arm)
-    elif state.untried[player] == state.means.shape[1]:
+def _next_untried(tally: Tally, player: int, arm: int, delayed: bool) -> int:
+    """The first arm from this one on that the player has not pulled, or else the number of arms."""
+    pulls, waiting = tally.pulls[player], tally.waiting[player]
+    while arm < len(pulls) and (pulls[unsigned(arm)] > 0.0 or (delayed and waiting[unsigned(arm)] > 0.0)):
+        arm += 1
+    return arm
+
+
+@kernel
+def _rerank(state: IMEDState, player: int, arm: int, delayed: bool) -> None:
+    if state.untried[player] == state.means.shape[1]:
+        _derive(state, player, arm, delayed)
         state.scores[player, arm] = -_index(state, player, arm)
+        replay(state.means[player], state.by_mean[player], arm)
         replay(state.scores[player], state.by_score[player], arm)
+
+
+@kernel
+def _derive(state: IMEDState, player: int, arm: int, delayed: bool) -> None:
+    """Work out the parts of a tried arm's index from the tally."""
+    pulls, waiting = state.tally.pulls[player, arm], state.tally.waiting[player, arm] if delayed else 0.0
+    mean = state.tally.earned[player, arm] / pulls if pulls > 0.0 else -math.inf
+    state.means[player, arm], state.entropies[player, arm] = mean, entropy(mean)
+    state.counts[player, arm] = pulls + credit(pulls, waiting) if waiting > 0.0 else pulls
+    state.efforts[player, arm] = math.log(pulls + waiting)
 
 
 @kernel
@@ -114,10 +126,10 @@ class IndIMED(TallyLearner):
         super().__init__(n_players, n_arms, noise)
         self.state = IMEDState(
             tally=new_tally(self.shape, self.gaussian),
-            means=np.full(self.shape, -np.inf),
-            entropies=np.zeros(self.shape),
-            counts=np.zeros(self.shape),
-            efforts=np.full(self.shape, -np.inf),
+            means=spare_zeros(self.shape),
+            entropies=spare_zeros(self.shape),
+            counts=spare_zeros(self.shape),
+            efforts=spare_zeros(self.shape),
             scores=spare_zeros(self.shape),
             by_score=new_winners(self.shape),
             by_mean=new_winners(self.shape),

@@ -41,11 +41,3 @@ def replay(values: Floats, winners: Players, place: int) -> None:
 def beats(value: float, place: int, other_value: float, other_place: int) -> bool:
     """Whether one value is larger than another, or equal and in an earlier place."""
     return (value > other_value) | ((value == other_value) & (place < other_place))
-
-
-@kernel
-def next_equal(values: Floats, start: int, wanted: float) -> int:
-    """The first place from `start` on that holds this value, or else the number of values."""
-    while start < len(values) and values[unsigned(start)] != wanted:
-        start += 1
-    return start

@@ -7,13 +7,13 @@ import numpy as np
 
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
-from mtagents.bandit.tournament import new_winners, next_equal, play_all, replay
+from mtagents.bandit.tournament import new_winners, play_all, replay
 from mtagents.learner import log_horizon
 from mtagents.protocol import Round, active_players
 from mtagents.snapshots import UNBOUNDED, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints, Players
-from mtkernel.jit import kernel
+from mtkernel.jit import kernel, unsigned
 from mtkernel.scans import first_largest
 
 _FEW_ARMS = 16
@@ -68,7 +68,10 @@ def _leader(ranking: Ranking | None, player: int, bounds: Floats) -> int:
     if ranking is None:
         return first_largest(bounds)
     if ranking.untried[player] < len(bounds):
-        arm = ranking.untried[player] = next_equal(bounds, ranking.untried[player], math.inf)
+        arm = ranking.untried[player]
+        while arm < len(bounds) and bounds[unsigned(arm)] != math.inf:
+            arm += 1
+        ranking.untried[player] = arm
         if arm < len(bounds):
             return arm
         play_all(bounds, ranking.winners[player])

@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 import mtagents
 from mtagents.bandit.agnostic import log_barrier_step
-from mtagents.bandit.bounds import upper_bound
+from mtagents.bandit.weighted_bound import may_reach, upper_bound, value
 from mtenvs.bench import evaluate
 from support import ACTIVE, BANDIT, FIXTURES, make, play
 
@@ -31,13 +31,20 @@ def test_the_weight_minimises_the_width(own, others, confidence, epsilon):
 
     best = optimize.minimize_scalar(width, bounds=(0, 1), method="bounded", options={"xatol": 1e-10})
     least, all_own, all_others = (
-        upper_bound(own, earned, others, others_earned, confidence, epsilon)
+        value(upper_bound(own, earned, others, others_earned, confidence, epsilon))
         for earned, others_earned in ((0, 0), (own, 0), (0, others))
     )
     weight = all_own - least
     assert all_others - least == pytest.approx(1 - weight, abs=1e-9)
     assert weight == pytest.approx(best.x, abs=1e-4)
     assert least == pytest.approx(width(weight), rel=1e-9)
+
+
+@given(st.floats(1e-3, 1e9), st.floats(1e-3, 1e9), st.floats(1e-3, 1e3))
+def test_a_bound_that_rounds_to_anothers_value_may_reach_it(numerator, denominator, factor):
+    bound = numerator, denominator
+    assert may_reach((numerator * factor, denominator * factor), bound)
+    assert not may_reach((numerator * factor * (1 - 1e-12), denominator * factor), bound)
 
 
 @given(st.integers(0, 99), st.floats(0, 1e5), st.floats(1e-5, 1))

@@ -9,6 +9,7 @@ from mtagents.bandit.bound_tree import BLOCK, BoundTree, merge, new_tree, outdat
 from mtagents.bandit.memory import spare_zeros
 from mtagents.bandit.news import new_sent, send
 from mtagents.bandit.tally import credit
+from mtagents.bandit.weighted_bound import may_reach, pooled_bound, upper_bound, value
 from mtagents.protocol import Round, active_players
 from mtagents.sharing.exchange import Exchange, senders
 from mtagents.snapshots import COUNT, FINITE, Ranges
@@ -90,25 +91,9 @@ def new_bounds(
 
 
 @kernel
-def upper_bound(
-    own: float, earned: float, others: float, others_earned: float, confidence: float, epsilon: float
-) -> float:
-    """The λ-weighted mean plus √(confidence (λ²/own + (1−λ)²/others)) + (1−λ)ε, at the λ that minimises that width.
-
-    With `root` as below, that λ is own (1 + ε others / root) / (own + others), or 1 once the others cannot help (A.8).
-    The terms are brought over one denominator, because divisions take most of the learner's time.
-    """
-    shares = epsilon * epsilon * own < confidence
-    pulls, total, bias = (own + others, earned + others_earned, epsilon * others) if shares else (own, earned, 0.0)
-    root = math.sqrt(confidence * pulls - bias * (epsilon * own))
-    shift = bias * earned - epsilon * own * (others_earned + bias) if shares else 0.0
-    return ((total + bias) * root + (confidence * pulls + shift)) / (pulls * root)
-
-
-@kernel
 def propose(bounds: Bounds, learner: int, round_: Round, arms: Ints) -> None:
     """Write each active player's first arm with the largest bound."""
-    players, confidence, epsilon = active_players(round_), bounds.confidence[learner], bounds.epsilon[learner]
+    players, settings = active_players(round_), (bounds.confidence[learner], bounds.epsilon[learner])
     all_pulls, all_earned = bounds.pooled_pulls[learner], bounds.pooled_earned[learner]
     n_arms, row = min(bounds.reach[0] + 1, round_.n_actions), bounds.scratch
     if round_.delayed or bounds.gaussian or bounds.sent.shape[1]:
@@ -120,12 +105,13 @@ def propose(bounds: Bounds, learner: int, round_: Round, arms: Ints) -> None:
         for player in players:
             pulls, earned = bounds.by_player[learner, player, 0], bounds.by_player[learner, player, 1]
             # Players mostly agree, so the processor can go on with the same arm while it still tests that.
-            guess, is_beaten = unsigned(bounds.latest[learner]), False
-            highest = _upper(pulls[guess], earned[guess], all_pulls[guess], all_earned[guess], confidence, epsilon)
+            guess, is_close = unsigned(bounds.latest[learner]), False
+            highest = pooled_bound(pulls[guess], earned[guess], all_pulls[guess], all_earned[guess], *settings)
             for arm in independent(n_arms):
-                row[arm] = upper = _upper(pulls[arm], earned[arm], all_pulls[arm], all_earned[arm], confidence, epsilon)
-                is_beaten |= (upper >= highest) & (arm != guess)
-            if is_beaten:
+                rival = pooled_bound(pulls[arm], earned[arm], all_pulls[arm], all_earned[arm], *settings)
+                row[arm] = value(rival)
+                is_close |= may_reach(rival, highest) & (arm != guess)
+            if is_close:
                 bounds.latest[learner] = first_largest(row[:n_arms])
             arms[player] = bounds.latest[learner]
     else:
@@ -161,14 +147,14 @@ def _propose_to_all(bounds: Bounds, tree: BoundTree | None, learner: int, n_arms
 @kernel
 def _scan(bounds: Bounds, learner: int, first: int, stop: int, highest: Floats, arms: Ints) -> None:
     """Write every player's largest bound among these arms, and the first arm that has it."""
-    confidence, epsilon = bounds.confidence[learner], bounds.epsilon[learner]
+    settings = bounds.confidence[learner], bounds.epsilon[learner]
     for arm in range(max(first, 0), stop):  # The max spares each access its test for a negative index.
         if bounds.stale[learner, arm]:
             bounds.stale[learner, arm] = False
             pulls, earned, upper = bounds.pulls[learner, arm], bounds.earned[learner, arm], bounds.upper[learner, arm]
             all_pulls, all_earned = bounds.pooled_pulls[learner, arm], bounds.pooled_earned[learner, arm]
             for player in independent(len(arms)):
-                upper[player] = _upper(pulls[player], earned[player], all_pulls, all_earned, confidence, epsilon)
+                upper[player] = value(pooled_bound(pulls[player], earned[player], all_pulls, all_earned, *settings))
     # A block of arms shares a pass over the players. The last arm fills up the last block, and cannot beat itself.
     uppers, last = bounds.upper[learner], stop - 1
     for arm in range(first, stop, BLOCK):
@@ -207,7 +193,7 @@ def _known_upper(bounds: Bounds, learner: int, player: int, arm: int) -> float:
     others = bounds.pooled_pulls[learner, arm] - shared[0, arm], bounds.pooled_earned[learner, arm] - shared[1, arm]
     pulls, earned = _with_waiting(own[0, arm], own[1, arm], waiting, bounds.gaussian)
     others = _with_waiting(*others, others_waiting, bounds.gaussian)
-    return upper_bound(pulls, earned, others[0], others[1], bounds.confidence[learner], bounds.epsilon[learner])
+    return value(upper_bound(pulls, earned, others[0], others[1], bounds.confidence[learner], bounds.epsilon[learner]))
 
 
 @kernel
@@ -258,10 +244,3 @@ def observe_no_reward(bounds: Bounds, learner: int, round_: Round, arms: Ints) -
         note_pull(bounds.reach, bounds.tree, arm)
         if not bounds.sent.shape[1]:
             bounds.pooled_pulls[learner, arm] += place - start
-
-
-@kernel
-def _upper(
-    pulls: float, earned: float, all_pulls: float, all_earned: float, confidence: float, epsilon: float
-) -> float:
-    return upper_bound(max(pulls, 1.0), earned, max(all_pulls - pulls, 1.0), all_earned - earned, confidence, epsilon)

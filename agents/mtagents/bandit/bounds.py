@@ -17,6 +17,7 @@ from mtkernel import checks
 from mtkernel.arrays import Flags, Floats, Ints
 from mtkernel.jit import kernel, unsigned
 from mtkernel.loops import independent
+from mtkernel.prefetch import prefetch
 from mtkernel.scans import first_largest
 
 # With a smaller share of the players active, working out their own bounds is cheaper than refreshing everyone's.
@@ -104,6 +105,9 @@ def propose(bounds: Bounds, learner: int, round_: Round, arms: Ints) -> None:
     elif len(players) < _BUSY_SHARE * len(arms):
         for player in players:
             pulls, earned = bounds.by_player[learner, player, 0], bounds.by_player[learner, player, 1]
+            for arm in range(8, n_arms - 8, 8):  # The processor does not look ahead of the masked reads below.
+                prefetch(pulls, arm)
+                prefetch(earned, arm)
             # Players mostly agree, so the processor can go on with the same arm while it still tests that.
             guess, is_close = unsigned(bounds.latest[learner]), False
             highest = pooled_bound(pulls[guess], earned[guess], all_pulls[guess], all_earned[guess], *settings)

@@ -242,7 +242,7 @@ _type_other_function, _type_other_dispatcher = typeof_impl.dispatch(FunctionType
 @typeof_impl.register(FunctionType)
 def _type_function(function: FunctionType, context: object) -> types.Type | None:
     """Kernels become known to Numba here, on first use. Its own registry would keep them, stale, for ever."""
-    if function is loops.independent:
+    if function in loops.HINTS:
         return cpu_target.typing_context.resolve_value_type(range)
     stub = getattr(function, STUB, None)
     if stub is None and not hasattr(function, KERNEL):

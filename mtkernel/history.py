@@ -9,7 +9,8 @@ import numpy as np
 
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
-from mtkernel.jit import kernel
+from mtkernel.jit import kernel, unsigned
+from mtkernel.loops import by_eights
 
 OBSERVE = ("last", "own-statistics", "statistics")
 _LAST, _OWN, _ALL = range(len(OBSERVE))
@@ -29,7 +30,7 @@ class History(NamedTuple):
     past_episodes: Ints  # (copy,) of this trial
     trail: Ints  # (copy, player, round) each action of an MDP's episode, or else the last, as 1 + its place in `sums`
     last_rewards: Floats  # (copy, player)
-    sums: Floats  # (copy, player or all players, observation × action, pulls or reward)
+    sums: Floats  # (copy, player or all players, pulls or reward, observation × action)
 
     @property
     def n_features(self) -> int:
@@ -63,7 +64,7 @@ def new_history(
         past_episodes=np.zeros(copies, np.int64),
         trail=np.zeros((copies, n_players, span), np.int64),
         last_rewards=np.zeros((copies, n_players)),
-        sums=np.zeros((copies, n_players + 1, cells, 2)),
+        sums=np.zeros((copies, n_players + 1, 2, cells)),
     )
 
 
@@ -102,8 +103,8 @@ def note_reward(history: History | None, copy: int, player: int, action: int, re
             if place < 0:  # The player was idle.
                 continue
             for row in (np.int64(player), len(sums) - 1):
-                sums[row, place, 0] += round_ == newest
-                sums[row, place, 1] += reward / (span - round_)
+                sums[row, 0, place] += round_ == newest
+                sums[row, 1, place] += reward / (span - round_)
 
 
 @kernel
@@ -117,18 +118,14 @@ def write_features(
         _one_hot(out, 0, n_actions, (last - 1) % n_actions if last else -1)
         out[n_actions], end = history.last_rewards[copy, player], n_actions + 1
     else:
-        first, stop = seen * n_actions, (seen + 1) * n_actions
-        own, everyone = (
-            history.sums[copy, player, first:stop],
-            history.sums[copy, history.sums.shape[1] - 1, first:stop],
-        )
-        end = n_actions * (4 if history.kind == _ALL else 2)
+        own, everyone = history.sums[copy, player], history.sums[copy, history.sums.shape[1] - 1]
+        first, end = unsigned(seen * n_actions), n_actions * (4 if history.kind == _ALL else 2)
         # Each kind has a loop without branches, in which the compiler works on several actions at once.
-        for action in range(len(own) if history.kind == _OWN else 0):
-            out[2 * action], out[2 * action + 1] = _statistics(own[action, 0], own[action, 1])
-        for action in range(len(own) if history.kind == _ALL else 0):
-            pulls, earned = own[action, 0], own[action, 1]
-            others = _statistics(everyone[action, 0] - pulls, everyone[action, 1] - earned)
+        for action in by_eights(n_actions if history.kind == _OWN else 0):
+            out[2 * action], out[2 * action + 1] = _statistics(own[0, first + action], own[1, first + action])
+        for action in by_eights(n_actions if history.kind == _ALL else 0):
+            pulls, earned = own[0, first + action], own[1, first + action]
+            others = _statistics(everyone[0, first + action] - pulls, everyone[1, first + action] - earned)
             out[4 * action], out[4 * action + 1] = _statistics(pulls, earned)
             out[4 * action + 2], out[4 * action + 3] = others
     out[end] = (history.past_episodes[copy] + clock / history.horizon) / history.n_episodes

@@ -15,6 +15,18 @@ def independent(count: int) -> range:
     return range(count)
 
 
+def by_eights(count: int) -> range:
+    """The same without masks, which are slow for a loop that writes every second or fourth entry."""
+    return range(count)
+
+
+# For each kind of loop, this says how the compiler is to join its passes.
+HINTS: dict[object, list[object]] = {
+    independent: ["llvm.loop.vectorize.predicate.enable", llvm.IntType(1)(1)],
+    by_eights: ["llvm.loop.vectorize.width", llvm.IntType(32)(8)],
+}
+
+
 class _Distinct(llvm.MDValue):
     """Metadata that equals no other."""
 
@@ -28,12 +40,12 @@ class _Distinct(llvm.MDValue):
     __hash__, __eq__ = object.__hash__, object.__eq__
 
 
-def independent_loops(function: ir.FunctionIR) -> Iterator[tuple[int, set[int]]]:
-    """The first block and all the blocks of each loop over `independent`."""
+def independent_loops(function: ir.FunctionIR) -> Iterator[tuple[int, set[int], list[object]]]:
+    """The first block, all the blocks and the hint of each loop over `independent` or `by_eights`."""
     for header, loop in function.variable_lifetime.cfg.loops().items():
         for step in function.blocks[header].find_exprs("iternext"):
-            if guard(_iterated_function, function, step) is independent:
-                yield header, loop.body
+            if hint := HINTS.get(guard(_iterated_function, function, step)):
+                yield header, loop.body, hint
 
 
 def _iterated_function(function: ir.FunctionIR, step: ir.Expr) -> object:
@@ -46,13 +58,13 @@ def _iterated_function(function: ir.FunctionIR, step: ir.Expr) -> object:
     return callee.value if isinstance(callee, ir.Global) else None
 
 
-def mark(header: llvm.Block, blocks: list[llvm.Block]) -> None:
-    """Tell LLVM that this loop's passes are independent, and that masks should cover its last ones."""
+def mark(header: llvm.Block, blocks: list[llvm.Block], hint: list[object]) -> None:
+    """Tell LLVM that this loop's passes are independent, and how to join them."""
     module = header.module
     loop, accesses = _Distinct(module), _Distinct(module)
     hints = (
         ["llvm.loop.parallel_accesses", accesses],
-        ["llvm.loop.vectorize.predicate.enable", llvm.IntType(1)(1)],
+        hint,
         ["llvm.loop.unroll.disable"],
         ["llvm.loop.interleave.count", llvm.IntType(32)(1)],
     )

@@ -51,8 +51,8 @@ class _Lower(Lower):
 
     def post_lower(self) -> None:
         super().post_lower()
-        for header, body in loops.independent_loops(self.func_ir):
-            loops.mark(self.blkmap[header], [block for at in body for block in self._lowered[self.blkmap[at]]])
+        for header, body, hint in loops.independent_loops(self.func_ir):
+            loops.mark(self.blkmap[header], [block for at in body for block in self._lowered[self.blkmap[at]]], hint)
 
     def storevar(self, value: Value, name: str, argidx: int | None = None) -> None:
         if name in self._fixed:

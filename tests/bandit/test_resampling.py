@@ -259,4 +259,4 @@ def test_an_idle_round_of_an_episode_earns_no_credit():
         history.begin_episode(kept, np.ones(1, bool), episode)
         history.note_action(kept, seen, 0, 0, action, clock)
         history.note_reward(kept, 0, 0, action, reward, clock)
-    assert kept.sums[0, 0].tolist() == [[1, 0], [1, 1], [0, 0]]
+    assert kept.sums[0, 0].T.tolist() == [[1, 0], [1, 1], [0, 0]]

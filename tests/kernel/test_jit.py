@@ -8,7 +8,7 @@ import pytest
 from mtkernel import scans
 from mtkernel.failures import CompileError
 from mtkernel.jit import bind, call, kernel, method
-from mtkernel.loops import independent
+from mtkernel.loops import by_eights, independent
 from mtkernel.prefetch import prefetch
 from mtkernel.random import below, beta, gamma, normal, uniform
 
@@ -161,8 +161,16 @@ def add_to_first(target, source, count):
     return positive
 
 
+@kernel
+def fill_every_second(target, count):
+    for place in by_eights(count):
+        target[2 * place] = place
+
+
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 9, 37])
 def test_an_independent_loop_touches_only_its_own_entries(count):
+    call(fill_every_second, pairs := np.zeros(80), count)
+    assert pairs.tolist() == [entry for place in range(40) for entry in (place * (place < count), 0)]
     target, source = np.ones(40), np.arange(40.0)
     assert call(add_to_first, target, source, count) == max(count - 1, 0)
     assert np.array_equal(target, 1 + source * (source < count))

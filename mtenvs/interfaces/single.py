@@ -1,7 +1,7 @@
 """The two single views of a compiled problem: a step is a round, or it is one player's turn."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,16 +21,19 @@ from mtkernel.scans import all_within
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 _THE_COPY = np.ones(1, bool)
+_NO_DELAY = 0, 0, 0, False
 
 
 class _OneCopy(CompiledEnv, SingleEnv):
     last_payment: Payment  # what the latest step paid, where rewards are late
+    # Of the coming step: its round, the slots that it needs, its active players, and whether it is the episode's first.
+    _coming: tuple[int, int, int, bool]
 
     def __init__(self, render_mode: str | None = None, **arguments: object) -> None:
         super().__init__(render_mode, **arguments)
         movers = 1 if self.by_turns else self.problem.n_players
         self._actions, self._rewards, self._episodic = np.zeros(movers, np.int64), np.zeros(movers), self.state.episodic
-        self.last_gaps = np.zeros(movers)
+        self.last_gaps, self._total = np.zeros(movers), np.zeros(1)
 
     def render(self) -> str | Image | None:
         """The problem's picture as text or pixels, with each player's mark."""
@@ -41,18 +44,26 @@ class _OneCopy(CompiledEnv, SingleEnv):
         raise NotImplementedError
 
     def _first_step(self) -> tuple[Any, dict[str, Any]]:
-        self._is_first = True
+        self._coming = (self.clock, *self._count_slots(), True) if self._is_delayed else _NO_DELAY
         info = {"regret": 0.0, "rewards": np.zeros(len(self._rewards))} | ({"arrivals": []} if self._is_delayed else {})
         return self._features()[0] if self._shows_features else self.plain_observation(), info
 
-    def _pay(self, info: dict[str, Any], round_: int, pulls: int) -> float:
-        """Put what arrives into the info of a step that began in this round, with this many active players."""
-        count = self._collect_due((rewards := info["rewards"])[None])
-        info["arrivals"] = arrivals = self._arrivals[0, :count].tolist() if count else []
-        info["rewards"] = late = rewards.view(LateRewards)
-        late.payment = self.last_payment = Payment(arrivals, round_, pulls > 0, self._is_first)
-        self._is_first = False
-        return sum(rewards.tolist()) if arrivals else 0.0
+    def _pay(self, regret: float) -> tuple[float, dict[str, Any]]:
+        """The reward and the info of a step under delay."""
+        round_, _, pulls, is_first = self._coming
+        count, needed, coming_pulls = self._collect_own()
+        self._coming = self.state.clock.item(0), needed, coming_pulls, False
+        arrivals, late = self._arrivals[:count].tolist() if count else [], self._late_rewards.copy()
+        late.payment = self.last_payment = Payment(arrivals, round_, pulls > 0, is_first)
+        return self._total.item(), {"regret": regret, "rewards": late, "arrivals": arrivals}
+
+    @cached_property
+    def _late_rewards(self) -> LateRewards:
+        return self._rewards.view(LateRewards)
+
+    @cached_property
+    def _collect_own(self) -> Callable[[], tuple[int, int, int]]:
+        return partial(self._collect_due, self._rewards[None], self._total)
 
 
 class TeamEnv(_OneCopy):
@@ -66,14 +77,16 @@ class TeamEnv(_OneCopy):
         if not self.running:
             raise EpisodeOver
         copy_into(self._actions, "action", action)
-        before = self._is_delayed and (self.clock, self.make_room())
+        if self._coming[1] > self._slots:
+            self.make_room()
         valid, reward, regret, over = self._play()
         if not valid:
             raise self._refuse(self._actions)
         self.running = not over
-        info = {"regret": regret, "rewards": self._rewards.copy()}
-        if before:
-            reward = self._pay(info, *before)
+        if self._is_delayed:
+            reward, info = self._pay(regret)
+        else:
+            info = {"regret": regret, "rewards": self._rewards.copy()}
         seen = self._features()[0] if self._shows_features else team_observation(*self._shown)
         return seen, reward, over and self._episodic, over and not self._episodic, info
 
@@ -112,14 +125,16 @@ class TurnsEnv(_OneCopy):
         """Play a turn. A bad action raises `ValueError` and changes nothing."""
         if not self.running:
             raise EpisodeOver
-        before = self._is_delayed and (self.clock, self.make_room())
+        if self._coming[1] > self._slots:
+            self.make_room()
         reward, regret, over, player = self._play(as_index("action", action, self.state.n_actions))
         while player < 0:
             _, _, over, player = self._play(0)
         self.running = not over
-        info = {"regret": regret, "rewards": self._rewards.copy()}
-        if before:
-            reward = self._pay(info, *before)
+        if self._is_delayed:
+            reward, info = self._pay(regret)
+        else:
+            info = {"regret": regret, "rewards": self._rewards.copy()}
         seen = self._features()[0] if self._shows_features else self._observe(player)
         return seen, reward, over and self._episodic, over and not self._episodic, info
 

@@ -109,12 +109,7 @@ class TeamVectorEnv(CompiledEnv, VectorEnv[Any, Any, Any]):
         if any_waiting:
             self._pass_empty_rounds()
             ended, any_ended = (self.state.clock >= self.state.horizon) & ~self._ended, True
-        arrivals = None
-        if self._is_delayed:
-            # NumPy copies plain bytes several times faster than records.
-            due = self._arrivals[:, : self._collect_due(rewards)]
-            arrivals = due.view(f"V{NO_ARRIVAL.itemsize}").copy().view(NO_ARRIVAL.dtype)
-            totals = rewards.sum(axis=1)
+        arrivals = self._pay_copies(rewards, totals) if self._is_delayed else None
         terminated, truncated = (ended, never) if self.state.episodic else (never, ended)
         if self.max_episode_steps:
             self._steps += 1

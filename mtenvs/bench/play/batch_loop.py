@@ -31,6 +31,9 @@ class Counting(NamedTuple):
     def next_round(self, state: State, copy: int) -> None:
         rules.next_round(self.dynamics, state, copy)
 
+    def prefetch_pull(self, player: int, action: int) -> None:
+        rules.prefetch_pull(self.dynamics, player, action)
+
     def step(self, state: State, copy: int, player: int, action: int) -> tuple[float, float, int]:
         reward, gap, action_class = rules.step(self.dynamics, state, copy, player, action)
         row = copy * (len(self.counts) > 1)

@@ -16,6 +16,8 @@ def from_format_1(settings: Settings, state: State) -> tuple[Settings, State]:
         return _hier_ts(settings, state)
     if "kinship.dispersions" in state and "doubt" in settings:
         return _hier_psrl(settings, state)
+    if "best_means" in state:  # UCB-g goes on by the rule that it was saved with.
+        return {"caution": 0.0} | settings, state
     return settings, state
 
 

@@ -37,9 +37,10 @@ class UCBg(UCB1):
     Each arm scores its mean at θ̂ plus its group's bonus, so the largest is the best arm of the best group.
     """
 
-    def __init__(self, curves, groups, *, draws, exponent=0.5, **params):
+    def __init__(self, curves, groups, *, draws, exponent=0.5, caution=0, **params):
         super().__init__(len(curves), **params)
         self.curves, self.draws, self.exponent = curves, draws, exponent
+        self.doubt = caution * params["noise"]
         self.groups = [np.flatnonzero(groups == group) for group in np.unique(groups)]
         self.grid = np.linspace(0, 1, curves.shape[1])
 
@@ -53,8 +54,13 @@ class UCBg(UCB1):
             most_played = arms[pulls[arms].argmax()]
             curve = self.curves[most_played]
             rising = slice(None, None, 1 if curve[-1] > curve[0] else -1)
-            theta = np.interp(sums[most_played] / pulls[most_played], curve[rising], self.grid[rising])
+            n = pulls[most_played]
+            averages = sums[most_played] / n + np.array([0, -3, 3]) * self.doubt / math.sqrt(n)
+            thetas = np.interp(averages, curve[rising], self.grid[rising])
+            means = np.array([np.interp(thetas, self.grid, self.curves[arm]) for arm in arms])
             alpha = len(arms) + 1
             bonus = self.factor * (alpha * log_t / pulls[arms].sum()) ** self.exponent
-            scores[arms] = [np.interp(theta, self.grid, self.curves[arm]) + bonus for arm in arms]
+            if n < 16:
+                bonus = max(bonus, (means.max() - means[:, 0].max()) / 3 * log_t**self.exponent)
+            scores[arms] = means[:, 0] + bonus
         return scores

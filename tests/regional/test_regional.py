@@ -96,6 +96,12 @@ def test_knowing_the_groups_pays(preset):
     assert regret("sw-ucb-g", DRIFTING, 5) < min(regret("ucb-g", DRIFTING, 5), regret("sw-ucb", DRIFTING, 5))
 
 
+@pytest.mark.parametrize(("seed", "arguments"), [(418, {}), (338, {"thetas": "random"})])
+def test_unlucky_first_pulls_do_not_bury_the_best_group(seed, arguments):
+    env = gym.make(REGIONAL, preset="pricing", horizon=50_000, instance_seed=seed, **arguments)
+    assert evaluate("ucb-g", env, seed).regret < 100 < 2000 < evaluate("ucb-g", env, seed, caution=0).regret
+
+
 @pytest.mark.parametrize("name", ["ucb1", "ucb-g"])
 def test_a_round_in_which_the_player_is_idle_teaches_nothing(name):
     agent = mtagents.make(name, gym.make("mtenvs/RegionalBandit-v0"), seed=0)

@@ -16,6 +16,9 @@ from mtkernel.jit import kernel
 from mtkernel.random import below
 from mtkernel.scans import first_largest, invert, read_off
 
+_ERRORS = 3.0  # This is √(ln t) at about 8,000 rounds.
+_FEW_PULLS = 16
+
 
 class UCBgState(NamedTuple):
     """The state of `UCBg` and `SlidingUCBg`."""
@@ -30,6 +33,7 @@ class UCBgState(NamedTuple):
     stream: Streams
     scale: float
     exponent: float
+    doubt: float  # caution × σ
 
     def unsaved(self) -> tuple[str, ...]:
         return ("curves", "groups", "starts")
@@ -64,8 +68,8 @@ def _estimate(state: UCBgState, group: int) -> None:
     if window.pulls[most_played] == 0.0:
         state.best_means[group] = math.inf
         return
-    theta = invert(state.curves[most_played], window.earned[most_played] / window.pulls[most_played])
-    pulls, highest = 0.0, -math.inf
+    curve, average = state.curves[most_played], window.earned[most_played] / window.pulls[most_played]
+    theta, pulls, highest = invert(curve, average), 0.0, -math.inf
     for arm in range(start, stop):
         pulls += window.pulls[arm]
         mean = read_off(state.curves[arm], theta)
@@ -73,6 +77,13 @@ def _estimate(state: UCBgState, group: int) -> None:
             state.best_arms[group], highest = arm, mean
     alpha = stop - start + 1.0
     state.best_means[group], state.widths[group] = highest, state.scale * (alpha / pulls) ** state.exponent
+    if state.doubt > 0.0 and window.pulls[most_played] < _FEW_PULLS:
+        # Where this arm's curve is flat, a little noise moves θ far, and the group's other arms with it.
+        error = _ERRORS * state.doubt / math.sqrt(window.pulls[most_played])
+        one, other, hoped = invert(curve, average - error), invert(curve, average + error), highest
+        for arm in range(start, stop):
+            hoped = max(hoped, read_off(state.curves[arm], one), read_off(state.curves[arm], other))
+        state.widths[group] = max(state.widths[group], (hoped - highest) / _ERRORS)
 
 
 class UCBg(SoloLearner):
@@ -80,6 +91,9 @@ class UCBg(SoloLearner):
 
     `curves` holds each arm's mean on an even grid of θ, and `groups` each arm's group, in rising order.
     α is the group's size plus 1. The printed rule has scale × 2σ = D₂ / D₁^(γ₂/γ₁) and exponent γ₂ / 2γ₁.
+
+    While θ̂ rests on n < 16 pulls, the bonus is at least g (ln t)^exponent / 3, where g is how far the best mean
+    would rise if their average were off by 3 `caution` σ / √n. So a few unlucky pulls do not bury the best group.
     """
 
     def __init__(
@@ -90,9 +104,10 @@ class UCBg(SoloLearner):
         noise: float = 0.5,
         scale: float = 0.3,
         exponent: float = 0.5,
+        caution: float = 1.25,
         seed: int | None = None,
     ) -> None:
-        self._start(curves, groups, 0, noise, scale, exponent, seed)
+        self._start(curves, groups, 0, noise, scale, exponent, caution, seed)
 
     def _start(
         self,
@@ -102,6 +117,7 @@ class UCBg(SoloLearner):
         noise: float,
         scale: float,
         exponent: float,
+        caution: float,
         seed: int | None,
     ) -> None:
         curves, groups = np.array(curves, np.float64, order="C"), np.array(groups, np.int64)
@@ -124,6 +140,7 @@ class UCBg(SoloLearner):
             stream=new_stream(seed),
             scale=2 * checks.real("noise", noise) * checks.real("scale", scale),
             exponent=checks.positive("exponent", exponent),
+            doubt=checks.real("caution", caution) * noise,
         )
 
 
@@ -138,8 +155,9 @@ class SlidingUCBg(UCBg):
         noise: float = 0.5,
         scale: float = 0.12,
         exponent: float = 0.5,
+        caution: float = 0.0,
         window: int | None = None,
         tau: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._start(curves, groups, window_length(window, tau, 1.7), noise, scale, exponent, seed)
+        self._start(curves, groups, window_length(window, tau, 1.7), noise, scale, exponent, caution, seed)

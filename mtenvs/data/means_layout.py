@@ -76,7 +76,8 @@ def refuse_summaries(name: str, kind: str, labels: list[str], means: Floats, end
         # In any language, a total is the sum or the mean of the others, far more closely than they agree.
         last, others = values[:, -1], values[:, :-1]
         spread = others.std(axis=1).mean()
-        is_mean = len(values) > 2 and abs(last - others.mean(axis=1)).max() < 0.02 * min(spread, last.std())
+        error = abs(last - others.mean(axis=1)).max()
+        is_mean = len(values) > 2 and (error < 0.02 * min(spread, last.std()) or _is_rounding(error, last, spread))
         if is_mean or abs(last - others.sum(axis=1)).max() < 0.02 * spread:
             suspects.append(labels[-1])
     only_whole = np.flatnonzero(is_whole.all(axis=0))
@@ -89,6 +90,13 @@ def refuse_summaries(name: str, kind: str, labels: list[str], means: Floats, end
             f"{name}: the {kind} {suspects[0]!r} looks like a summary, a count or an id. Leave it out with "
             f"ignore={suspects!r}, or list the {kind}s to use in {kind}s."
         )
+
+
+def _is_rounding(error: float, column: Floats, spread: float) -> bool:
+    """Whether the column's rounding explains an error, which arms with this spread would hardly have by chance."""
+    digits = next((digits for digits in range(9) if np.allclose(column, column.round(digits), rtol=0, atol=1e-9)), 9)
+    half = 0.5001 * 10.0**-digits
+    return bool(error < half < min(spread, column.std()) and (half / spread) ** len(column) < 1e-4)
 
 
 def _names_labels(title: str) -> bool:

@@ -67,6 +67,12 @@ REFUSED = {
     "pivot": (read_means, PIVOT, {}, r"ignore=\['Grand Total'\]"),
     "total column": (read_means, "player,a,b,Total\nx,.04,.09,.13\ny,.07,.06,.13\n", {}, "column 'Total'"),
     "total by any name": (read_means, "player,a,b,Summe\nx,.04,.09,.13\ny,.07,.05,.12\n", {}, "column 'Summe'"),
+    "rounded means": (
+        read_means,
+        "player,a,b,c,Schnitt\nx,.2,.5,.3,.33\ny,.3,.6,.1,.33\nz,.1,.7,.4,.4\n",
+        {},
+        "Schnitt",
+    ),
     "summary rows": (read_means, RANKED, PERCENT, r"ignore=\['Average_Rank', 'Wins'\]"),
     "count column": (read_means, SIZED, PERCENT, "column '#'"),
     "unnamed counts": (read_means, "task,a,b,k\nx,4.5,9.1,6\ny,7.2,6.3,29\nz,1.5,2.5,9\n", PERCENT, "column 'k'"),

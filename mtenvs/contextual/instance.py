@@ -70,6 +70,12 @@ class ContextualInstance(Frozen):
         self._set(features=self._checked_features(features), epsilon=self._told(epsilon, centre))
 
     @property
+    def theta_length(self) -> float:
+        """What learners are told of θ's units: the longest θ's length, rounded down to 1, 4, 16 and so on."""
+        longest = np.clip(np.linalg.norm(self.thetas, axis=1).max(), 1.0, limits.MAX_MAGNITUDE)
+        return float(4 ** np.floor(np.log2(longest) / 2))
+
+    @property
     def true_epsilon(self) -> float:
         """The largest distance between two players' θ. Its cost grows with the square of their number."""
         centred = self.thetas - self.thetas.mean(axis=0)

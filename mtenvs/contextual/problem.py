@@ -186,8 +186,9 @@ class ContextualBandit(CompiledProblem):
 
     @property
     def public(self) -> dict[str, object]:
-        """The sizes, the horizon, ε, and the noise's standard deviation unless rewards are 0 or 1."""
+        """The sizes, the horizon, ε, θ's rough length, and the noise's standard deviation unless rewards are 0 or 1."""
         known = {"n_arms": self.n_actions, "dim": self.instance.dim, "epsilon": self.instance.epsilon}
+        known["theta_length"] = self.instance.theta_length
         return super().public | known | ({} if self.noise is None else {"noise": self.noise})
 
     def dynamics(self) -> ContextualDynamics:

@@ -22,6 +22,20 @@ def test_one_arm_without_noise_has_no_regret_and_an_estimate_on_the_right_side(n
     assert result.agent.estimates().item() == pytest.approx(-0.5, abs=0.1)
 
 
+@pytest.mark.parametrize("name", LEARNERS[:-1])
+def test_small_features_with_a_long_theta_give_the_same_run(name):
+    rng = np.random.default_rng(0)
+    thetas, features = rng.normal(size=(2, 3)), rng.normal(size=(20, 3))
+    thetas *= 1.5 / np.linalg.norm(thetas, axis=1).max()
+    usual, scaled = (
+        evaluate(
+            name, gym.make("mtenvs/ContextualBandit-v0", thetas=thetas * unit, features=features / unit, horizon=30)
+        )
+        for unit in (1, 256)
+    )
+    assert scaled.regret == pytest.approx(usual.regret)
+
+
 @pytest.mark.parametrize("name", ["club", "hier-lin"])
 @pytest.mark.parametrize(("dim", "sync"), [(SMALL_DIM, None), (SMALL_DIM, 2), (SMALL_DIM + 1, None)])
 def test_a_pickled_and_restored_copy_plays_on_alike(name, dim, sync):

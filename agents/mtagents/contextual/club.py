@@ -7,7 +7,7 @@ import numpy as np
 
 from mtagents.contextual.choice import optimistic_arm
 from mtagents.contextual.factor import absorb_sums, add_sums, set_diagonal
-from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, checked_ridge, error_scale
+from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, ridge_and_error
 from mtagents.contextual.pools import Pools, contribute, new_pools, send_news, view, viewed_estimates
 from mtagents.contextual.regression import (
     Regressions,
@@ -147,7 +147,8 @@ class CLUB(Communicating, ContextualLearner):
         noise: The standard deviation of a reward. It only sets the default α and α₂.
         alpha: The width α.
         alpha2: The radius α₂.
-        ridge: The penalty on ‖θ‖².
+        ridge: The penalty on ‖θ‖², by default 1 / `theta_length`².
+        theta_length: Roughly ‖θ‖. It only sets defaults.
         degree: The edges that each player starts with. They lead to random others, or to all in a smaller team.
         sync: The rounds between exchanges, or "adaptive". Edges are then cut only at exchanges.
         seed: The seed of the graph.
@@ -162,15 +163,16 @@ class CLUB(Communicating, ContextualLearner):
         *,
         alpha: float | None = None,
         alpha2: float | None = None,
-        ridge: float = 1.0,
+        ridge: float | None = None,
+        theta_length: float = 1.0,
         degree: int = 100,
         sync: Sync = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(n_players, n_arms, dim)
-        size, ridge, exchange = self.n_players, checked_ridge(ridge), new_exchange(self.n_players, sync)
-        scale = error_scale(noise, ridge, self.dim)
-        radius = 0.26 * scale * self.dim if alpha2 is None else checks.real("alpha2", alpha2)
+        ridge, error = ridge_and_error(ridge, noise, theta_length, self.dim)
+        size, exchange = self.n_players, new_exchange(self.n_players, sync)
+        radius = 0.26 * error * self.dim * theta_length if alpha2 is None else checks.real("alpha2", alpha2)
         self.state = CLUBState(
             own=new_regressions(size, self.dim, ridge, 0),
             pools=new_pools(size, size, self.dim, ridge, self.n_actions, exchange),
@@ -178,7 +180,7 @@ class CLUB(Communicating, ContextualLearner):
             exchange=exchange,
             pulls=np.zeros(1),
             sums=np.zeros((2, self.dim, self.dim + 1)),
-            alpha=0.55 * scale if alpha is None else checks.real("alpha", alpha),
+            alpha=0.55 * error if alpha is None else checks.real("alpha", alpha),
             ridge=ridge,
         )
 

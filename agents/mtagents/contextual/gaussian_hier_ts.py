@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mtagents.contextual.choice import sampled_arm
 from mtagents.contextual.factor import apply_inverse, draw
-from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner
+from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, checked_length
 from mtagents.contextual.pools import Pools, contribute, exchange_news, new_pools, view, viewed_estimates
 from mtagents.contextual.regression import (
     Regressions,
@@ -94,7 +94,8 @@ class GaussianHierTS(Communicating, ContextualLearner):
         epsilon: The largest distance between two players' θ. It only sets the default σ₀.
         noise: The standard deviation of a reward.
         spread: The standard deviation σ₀, by default 0.5 ε / √d.
-        prior: By default 1 / √d, which suits a μ of length 1.
+        prior: By default `theta_length` / √d.
+        theta_length: Roughly ‖θ‖. It only sets the default prior.
         scale: It multiplies the standard deviations of both draws. At 1 they are exact, as in the paper.
         sync: The rounds between exchanges, or "adaptive". By default communication is free.
         seed: The seed of the draws.
@@ -110,6 +111,7 @@ class GaussianHierTS(Communicating, ContextualLearner):
         *,
         spread: float | None = None,
         prior: float | None = None,
+        theta_length: float = 1.0,
         scale: float = 0.45,
         sync: Sync = None,
         seed: int | None = None,
@@ -119,7 +121,9 @@ class GaussianHierTS(Communicating, ContextualLearner):
         noise = max(checks.real("noise", noise, 0.0, most), _LEAST_NOISE)
         usual = 0.5 * checks.real("epsilon", epsilon, 0.0, 2 * most * root) / root
         spread = max(usual if spread is None else checks.real("spread", spread, 0.0, most), _LEAST_SPREAD)
-        prior = 1 / root if prior is None else checks.real("prior", prior, _LEAST_SPREAD, most)
+        prior = (
+            checked_length(theta_length) / root if prior is None else checks.real("prior", prior, _LEAST_SPREAD, most)
+        )
         self.state = GaussianHierState(
             fits=new_regressions(self.n_players, self.dim, (noise / spread) ** 2, self.n_actions),
             pools=new_pools(1, self.n_players, self.dim, (noise / prior) ** 2, 0, exchange),

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mtagents.contextual.choice import optimistic_arm, sampled_arm
-from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, checked_ridge, error_scale, linucb_width
+from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, linucb_width, ridge_and_error
 from mtagents.contextual.regression import (
     Regressions,
     counts_waiting,
@@ -71,7 +71,8 @@ class IndLinUCB(ContextualLearner):
         horizon: The number of rounds, T. It only sets the default α.
         noise: The standard deviation σ of a reward. It only sets the default α.
         alpha: The width α.
-        ridge: The penalty on ‖θ‖².
+        ridge: The penalty on ‖θ‖², by default 1 / `theta_length`².
+        theta_length: Roughly ‖θ‖. It only sets defaults.
     """
 
     def __init__(
@@ -83,11 +84,13 @@ class IndLinUCB(ContextualLearner):
         noise: float = USUAL_NOISE,
         *,
         alpha: float | None = None,
-        ridge: float = 1.0,
+        ridge: float | None = None,
+        theta_length: float = 1.0,
     ) -> None:
         super().__init__(n_players, n_arms, dim)
-        fits = new_regressions(self.n_players, self.dim, checked_ridge(ridge), self.n_actions)
-        self.state = LinUCBState(fits, linucb_width(alpha, noise, ridge, self.dim, horizon))
+        ridge, error = ridge_and_error(ridge, noise, theta_length, self.dim)
+        fits = new_regressions(self.n_players, self.dim, ridge, self.n_actions)
+        self.state = LinUCBState(fits, linucb_width(alpha, error, horizon))
 
     def estimates(self) -> Floats:
         """Each player's ridge estimate, as a new players × dim array."""
@@ -105,7 +108,8 @@ class IndLinTS(ContextualLearner):
         dim: The number of features.
         noise: The standard deviation σ of a reward. It only sets the default v.
         scale: The scale v.
-        ridge: The penalty on ‖θ‖².
+        ridge: The penalty on ‖θ‖², by default 1 / `theta_length`².
+        theta_length: Roughly ‖θ‖. It only sets defaults.
         seed: The seed of the draws.
     """
 
@@ -117,12 +121,14 @@ class IndLinTS(ContextualLearner):
         noise: float = USUAL_NOISE,
         *,
         scale: float | None = None,
-        ridge: float = 1.0,
+        ridge: float | None = None,
+        theta_length: float = 1.0,
         seed: int | None = None,
     ) -> None:
         super().__init__(n_players, n_arms, dim)
-        fits = new_regressions(self.n_players, self.dim, checked_ridge(ridge), self.n_actions)
-        usual = 0.6 * error_scale(noise, ridge, self.dim)
+        ridge, error = ridge_and_error(ridge, noise, theta_length, self.dim)
+        fits = new_regressions(self.n_players, self.dim, ridge, self.n_actions)
+        usual = 0.6 * error
         self.state = LinTSState(fits, usual if scale is None else checks.real("scale", scale), new_stream(seed))
 
     def estimates(self) -> Floats:

@@ -98,17 +98,19 @@ class ContextualLearner(Learner):
             self.handle(BAD_OBSERVATION)
 
 
-def checked_ridge(ridge: float) -> float:
-    """The ridge, if products with it stay finite."""
-    return checks.real("ridge", ridge, limits.MAX_MAGNITUDE**-2, limits.MAX_MAGNITUDE**2)
+def checked_length(theta_length: float) -> float:
+    """The length that θ is taken to have, if products with it stay finite."""
+    return checks.real("theta_length", theta_length, 1 / limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE)
 
 
-def error_scale(noise: float, ridge: float, dim: int) -> float:
-    """About how far xᵀθ̂ errs, in units of √(xᵀA⁻¹x), from the noise and from shrinking a θ of length 1."""
-    return math.sqrt(checks.real("noise", noise, 0.0, limits.MAX_MAGNITUDE) ** 2 + 0.75 * ridge / dim)
+def ridge_and_error(ridge: float | None, noise: float, theta_length: float, dim: int) -> tuple[float, float]:
+    """The ridge or its default, and about how far xᵀθ̂ errs from noise and shrinking, in units of √(xᵀA⁻¹x)."""
+    length, most = checked_length(theta_length), limits.MAX_MAGNITUDE
+    ridge = length**-2 if ridge is None else checks.real("ridge", ridge, most**-2, most**2)
+    return ridge, math.sqrt(checks.real("noise", noise, 0.0, most) ** 2 + 0.75 * ridge * length**2 / dim)
 
 
-def linucb_width(alpha: float | None, noise: float, ridge: float, dim: int, horizon: int) -> float:
+def linucb_width(alpha: float | None, error: float, horizon: int) -> float:
     """LinUCB's α as it was given, or else its default."""
-    usual = 0.7 * error_scale(noise, ridge, dim) * math.sqrt(log_horizon(horizon))
+    usual = 0.7 * error * math.sqrt(log_horizon(horizon))
     return usual if alpha is None else checks.real("alpha", alpha)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mtagents.contextual.choice import optimistic_arm
-from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, checked_ridge, linucb_width
+from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, linucb_width, ridge_and_error
 from mtagents.contextual.pools import Pools, contribute, exchange_news, new_pools, view, viewed_estimates
 from mtagents.contextual.regression import load_event, stop_all_waiting, wait
 from mtagents.protocol import Round, active_players
@@ -55,13 +55,15 @@ class NaiveLinUCB(Communicating, ContextualLearner):
         noise: float = USUAL_NOISE,
         *,
         alpha: float | None = None,
-        ridge: float = 1.0,
+        ridge: float | None = None,
+        theta_length: float = 1.0,
         sync: Sync = None,
     ) -> None:
         super().__init__(n_players, n_arms, dim)
+        ridge, error = ridge_and_error(ridge, noise, theta_length, self.dim)
         exchange = new_exchange(self.n_players, sync)
-        pools = new_pools(1, self.n_players, self.dim, checked_ridge(ridge), self.n_actions, exchange)
-        self.state = NaiveState(pools, exchange, linucb_width(alpha, noise, ridge, self.dim, horizon))
+        pools = new_pools(1, self.n_players, self.dim, ridge, self.n_actions, exchange)
+        self.state = NaiveState(pools, exchange, linucb_width(alpha, error, horizon))
 
     def estimates(self) -> Floats:
         """The pooled ridge estimate as each player knows it, as a new players × dim array."""

@@ -49,12 +49,13 @@ class Mapped(Plain):
 
 class Native(Plain):
     def __init__(self, folder):
-        self.arm = importlib.import_module("pyarrow.csv").read_csv(f"{folder}/arms.csv")["arm"][0].as_py()
+        self.arm = importlib.import_module("pyarrow.csv").read_csv(f"{folder}/{'arms'}.csv")["arm"][0].as_py()
+        with importlib.import_module("pyarrow").OSFile(f"{folder}/trace", "w") as file:
+            file.write(importlib.import_module("os").urandom(8))
     def act(self, observation):
         return self.arm
 
-if __name__ == "__main__":
-    open("scores.csv", "w")
+SCORES = "scores.csv"
 
 class Editing(Lazy):
     def __init__(self):
@@ -166,7 +167,8 @@ def test_a_named_file_counts_though_a_compiled_library_opens_it(site, tmp_path_f
     folder = tmp_path_factory.mktemp("elsewhere")
     for step, (arm, expected) in enumerate([(0, ([0], 1)), (0, ([0], 1)), (1, ([5], 2))]):
         (folder / "arms.csv").write_text(f"arm\n{arm}\n")
-        (site.parent / "scores.csv").write_text(str(step))
+        for output in (site.parent / "scores.csv", folder / "trace"):
+            output.write_text(str(step))
         assert regrets_and_rows(site, "Native", folder=str(folder)) == expected
 
 

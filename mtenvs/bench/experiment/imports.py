@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import mtenvs
-from mtenvs.bench.experiment.named_files import named_files
+from mtenvs.bench.experiment.named_files import NamedFiles
 from mtenvs.bench.experiment.payloads import Payload
 from mtenvs.bench.experiment.user_code import Modules, copies
 from mtkernel import PACKAGES
@@ -48,19 +48,20 @@ class ImportRecord:
         self._folder = Path(os.path.abspath(folder))
         self._read: set[str] = set()
         self._written: set[str] = set()
-        self._searched: set[tuple[str, ...]] = set()
+        self._named, self._searched = NamedFiles(folder), set[str]()
         sys.addaudithook(self._note_opening)
 
-    def note_named(self, payloads: Sequence[Payload]) -> None:
-        """Count the files that a job names as read. One payload may name the folder, and another the file."""
-        if (digests := tuple(payload.digest for payload in payloads)) not in self._searched:
-            self._searched.add(digests)
-            texts = chain.from_iterable(payload.texts for payload in payloads)
-            for file in named_files(texts, copies.sources.values(), str(self._folder)):
-                self._note(file, self._read)
+    def watch_named(self, payloads: Sequence[Payload]) -> None:
+        """Look out for the files that a job names, before it begins."""
+        for payload in payloads:
+            if payload.digest not in self._searched:
+                self._searched.add(payload.digest)
+                self._named.watch(payload.texts, payload.sources.values())
 
     def columns(self) -> dict[str, str]:
         """A run's `modules`, their digest as `imports`, and its `versions`."""
+        for file in self._named.opened() - self._read:  # One that has changed meanwhile was opened for writing.
+            self._note(file, self._written if self._was_edited(file) else self._read)
         loaded, inputs = frozenset(sys.modules.keys() - copies.sources.keys()), self._read - self._written
         if (loaded, inputs) != self._loaded:
             self._loaded, self.has_new_packages = (loaded, inputs), bool(inputs or _packages(loaded) - self._at_start)

@@ -1,44 +1,76 @@
-"""Finds the files that an experiment names. A compiled library such as PyArrow opens them unseen by Python."""
+"""Notices when a file that an experiment names is opened, since a library such as PyArrow does that without Python."""
 
 import ast
+import ctypes
 import os
 import re
+import struct
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
+from itertools import islice
 
 from mtenvs.bench.experiment.user_code import Source
 
-_FILE_NAME = re.compile(r".*\w\.\w+")
-# A script's entry point does not run in a worker, and the files that it names are mostly its outputs.
-_ENTRY_POINT = re.compile(r"if __name__ ==|def main\(")
+_HAS_A_NAME = re.compile(r"[^\w\0]*\w[^\0]*")  # Texts such as "." and "/" are mostly separators.
+_MOST_IN_A_FOLDER = 1000
+_IN_OPEN, _IN_ONESHOT = 0x20, 0x80000000
+_EVENT = struct.Struct("iIII")  # the watch, the kind of event, and two fields that are 0 for a file
 
 
-def named_files(texts: Iterable[str], sources: Iterable[Source], folder: str) -> set[str]:
-    """The files that these texts, or strings in these modules, lead to.
+class NamedFiles:
+    """Watches files through Linux's inotify. Elsewhere it finds nothing."""
 
-    A name is looked for in the working folder, the experiment's, each module's, and each folder that is named too.
-    """
-    texts, bases = set(texts), {os.curdir, folder}
-    for source in sources:
-        texts.update(_strings(source))
-        bases.add(os.path.dirname(source.path))
-    # In f"{folder}/weights.h5" the name comes with a separator.
-    if not (names := {name for text in filter(_FILE_NAME.fullmatch, texts) for name in (text, text.lstrip("/"))}):
-        return set()
-    folders = bases.union(filter(os.path.isdir, _joined(bases, texts)))
-    return set(map(os.path.abspath, filter(os.path.isfile, _joined(folders, names))))
+    def __init__(self, folder: str) -> None:
+        self._folder, self._searched, self._opened = folder, set[str](), set[str]()
+        self._watched: dict[int, set[str]] = {}
+
+    def watch(self, texts: Iterable[str], sources: Iterable[Source]) -> None:
+        """Watch the files and folders that these texts, or strings in these modules, lead to."""
+        texts, bases = set(texts), {os.curdir, self._folder}
+        for source in sources:
+            texts |= _strings(source)
+            bases.add(os.path.dirname(source.path))
+        # In f"{folder}/weights.h5" the name comes with a separator.
+        names = {name for text in filter(_HAS_A_NAME.fullmatch, texts) for name in (text, text.lstrip("/"))}
+        paths = {os.path.join(base, os.path.expanduser(name)) for base in bases for name in names} - self._searched
+        self._searched |= paths
+        for path in filter(os.path.exists, paths if sys.platform == "linux" else ()):
+            for file in filter(os.path.isfile, islice(_with_contents(os.path.abspath(path)), 1 + _MOST_IN_A_FOLDER)):
+                watch = self._libc.inotify_add_watch(self._events, os.fsencode(file), _IN_OPEN | _IN_ONESHOT)
+                if watch >= 0:
+                    self._watched.setdefault(watch, set()).add(file)
+                elif os.access(file, os.R_OK):  # The system has no watch left, and redoing a run is the lesser harm.
+                    self._opened.add(file)
+
+    def opened(self) -> set[str]:
+        """The watched files that some process has opened since the last call."""
+        opened, self._opened = self._opened, set()
+        with suppress(BlockingIOError):
+            while self._watched:
+                for watch, kind, _, _ in _EVENT.iter_unpack(os.read(self._events, 4096 * _EVENT.size)):
+                    opened |= self._watched[watch] if kind & _IN_OPEN else set()
+        return opened
+
+    @cached_property
+    def _libc(self) -> ctypes.CDLL:
+        return ctypes.CDLL(None)
+
+    @cached_property
+    def _events(self) -> int:
+        return self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
 
-def _joined(folders: set[str], names: Iterable[str]) -> Iterator[str]:
-    return (os.path.join(folder, os.path.expanduser(name)) for name in names if "\0" not in name for folder in folders)
+def _with_contents(path: str) -> Iterator[str]:
+    yield path
+    for folder, folders, files in os.walk(path):
+        yield from (os.path.join(folder, name) for name in (*files, *folders))
 
 
 @cache
 def _strings(source: Source) -> set[str]:
-    found: set[object] = set()
     with suppress(SyntaxError, ValueError):  # Such a module fails in its own runs, with its traceback.
-        for statement in ast.parse(source.text).body:
-            if not _ENTRY_POINT.match(ast.unparse(statement)):
-                found.update(node.value for node in ast.walk(statement) if isinstance(node, ast.Constant))
-    return {text for text in found if isinstance(text, str)}
+        constants = (node.value for node in ast.walk(ast.parse(source.text)) if isinstance(node, ast.Constant))
+        return {text for text in constants if isinstance(text, str)}
+    return set()

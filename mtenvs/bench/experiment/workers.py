@@ -109,7 +109,7 @@ def _serve(connection: Connection, lifeline: Connection, folder: str, started: f
             function, sent = connection.recv()
             payloads = [payloads[item] if isinstance(item, int) else item for item in sent]
             copies.install({name: source for payload in payloads for name, source in payload.sources.items()})
-            record.note_named(payloads)
+            record.watch_named(payloads)
             connection.send(True)
             row = function(*payloads)
             connection.send(False)

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from mtenvs.bench import Results, run
-from mtenvs.bench.report.statistics import MIN_BAND_SEEDS, band, interval
+from mtenvs.bench.report.statistics import MIN_BAND_SEEDS, band, interval, too_few_seeds
 from mtkernel.arrays import Floats
 
 SEEDS = (5, 7, 10, 30, 100, 500)
@@ -66,6 +66,8 @@ def coverages(results: Results, seeds: int, draws: int = 2000) -> Iterator[Cover
     scores = runs.pivot(index="seed", columns="agent", values=runs["ranked_by"].iloc[0]).dropna()
     picks = np.random.default_rng(seeds).integers(len(scores), size=(seeds, draws))
     for agents in [*itertools.combinations(scores, 1), *itertools.combinations(scores, 2)]:
+        if too_few_seeds(seeds):
+            continue
         paired = len(agents) == 2
         pool = (scores[agents[0]] - (scores[agents[1]] if paired else 0)).to_numpy()
         samples = pool[picks]

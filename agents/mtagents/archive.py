@@ -19,6 +19,7 @@ class Archive(NamedTuple):
     kind: str  # the name of its class
     settings: dict[str, Any]  # the constructor's arguments
     labels: dict[str, tuple[str, ...]]
+    told: tuple[str, ...]  # the settings that came from the environment's instance
     state: dict[str, np.ndarray]
 
 
@@ -27,6 +28,7 @@ def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
     tables = {name: value for name, value in archive.settings.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in archive.settings.items() if name not in tables}
     header = {"format": FORMAT_VERSION, "class": archive.kind, "settings": plain, "labels": archive.labels}
+    header["told"] = archive.told
     arrays: dict[str, Any] = {f"setting/{name}": array for name, array in tables.items()}
     arrays |= {f"state/{name}": array for name, array in archive.state.items()}
     if pickled := [name for name, array in arrays.items() if np.asarray(array).dtype.hasobject]:
@@ -61,7 +63,8 @@ def _unpack(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Archive:
     settings, state = {**header["settings"], **section("setting/")}, section("state/")
     if header["format"] == 1:
         settings, state = from_format_1(settings, state)
-    return Archive(str(header["class"]), settings, labels, state)
+    told = tuple(name for name in header.get("told", ()) if name in settings)
+    return Archive(str(header["class"]), settings, labels, told, state)
 
 
 def _plain(value: object) -> object:

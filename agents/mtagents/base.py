@@ -17,12 +17,12 @@ class Agent:
     Attributes:
         settings: The constructor's arguments.
         labels: The environment's names for its "players" and "actions". `mtagents.make` sets them.
-        told: Those settings that `mtagents.make` took from the environment's instance: ε, or an oracle's truth.
+        told: The names of the settings that `mtagents.make` took from the instance: ε, or an oracle's truth.
     """
 
     settings: dict[str, Any]
     labels: Mapping[str, tuple[str, ...]] = {}
-    told: Mapping[str, Any] = {}
+    told: tuple[str, ...] = ()
     classes: ClassVar[dict[str, type["Agent"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -52,7 +52,7 @@ class Agent:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the agent to exactly this path, as a NumPy archive. The write is atomic."""
-        write_archive(path, Archive(self._saved_name(), self.settings, dict(self.labels), self.snapshot()))
+        write_archive(path, Archive(self._saved_name(), self.settings, dict(self.labels), self.told, self.snapshot()))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -70,5 +70,5 @@ class Agent:
             agent.restore(archive.state)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise ValueError(f"{path} is damaged or was edited: {error} Save the agent again.") from error
-        agent.labels = archive.labels
+        agent.labels, agent.told = archive.labels, archive.told
         return agent

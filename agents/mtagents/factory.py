@@ -1,17 +1,15 @@
 """Builds agents from an environment's public knowledge."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from mtagents.backlog import Pairing
 from mtagents.base import Agent
 from mtagents.catalogue import AGENTS, ANY_ENVIRONMENT, ANY_PROBLEM, ORACLES
-from mtagents.remembering import require_off_policy
+from mtagents.suitability import expect_delay, require_whole_rounds
 from mtagents.team import TeamAgent
 from mtagents.trained import Trained
 from mtkernel import checks, plugins
@@ -121,8 +119,10 @@ def build(agent: Any, env: Any, info: EnvInfo, seed: int | None, params: Mapping
     built = call_with(factory, info, seed, params, **extra)
     if isinstance(built, Agent):
         built.labels = getattr(view and view.problem, "labels", {})
-        told = extra if agent in ORACLES else {"epsilon": info.public.get("epsilon")}
-        built.told = {name: told[name] for name in told.keys() & built.settings.keys() - params.keys()}
+        offered = extra.keys() if agent in ORACLES else info.public.keys() & {"epsilon"}
+        # A function or a subclass may have passed on another value than it was given.
+        own = {name: built.settings[name] for name in offered & built.settings.keys() - params.keys()}
+        built.told = tuple(sorted(name for name, value in own.items() if value is {**info.public, **extra}[name]))
     if isinstance(built, TeamAgent):
         built.turns = info.public.get("turns", False)
         require_whole_rounds(built, view)
@@ -148,43 +148,8 @@ def call_with(factory: Any, info: EnvInfo, seed: int | None, params: Mapping[str
             f"{_title(factory)} needs {missing[0]!r}. Give it as a parameter, or rename the argument to what the "
             f"environment supplies. {checks.suggestion(missing[0], offered)}"
         )
-    expect_delay(agent := factory(**arguments), info)
+    expect_delay(agent := factory(**arguments), info.public)
     return agent
-
-
-def expect_delay(agent: object, info: EnvInfo) -> None:
-    """Tell an agent whether rewards will be late, or refuse it if it could not learn from them."""
-    if delayed := bool(info.public.get("delayed")):
-        require_off_policy(agent)
-    if isinstance(agent, TeamAgent):
-        agent.delayed, agent.pairing = delayed, None
-
-
-def require_same_instance(agent: object, env: Any, publics: Iterable[Mapping[str, Any]]) -> None:
-    """Refuse an agent that `make` built with the ε or the truth of another instance than those it is to play."""
-    for name, value in agent.told.items() if isinstance(agent, Agent) else ():
-        if name != "epsilon":
-            if not np.array_equal(value, getattr(getattr(env.unwrapped, "instance", None), name, value)):
-                raise ValueError('This oracle was built for another instance. Pass the name "oracle" in its place.')
-        elif value is not None and (needed := max(own.get(name) or 0.0 for own in publics)) > value:
-            raise ValueError(
-                f"{type(agent).__name__} was built for an instance with ε = {value:.3g}, but this one has ε = "
-                f"{needed:.3g}. Pass the agent's name, or give mtagents.make an epsilon to keep on all instances."
-            )
-
-
-def require_whole_rounds(agent: TeamAgent, view: Any) -> None:
-    """Refuse exchanges after a number of rounds where the agent could not count them."""
-    if (
-        agent.turns
-        and view is not None
-        and view.problem.schedule
-        and agent.settings.get("sync") not in (None, "adaptive")
-    ):
-        raise ValueError(
-            "Under a schedule the turns view does not show where a round ends, so sync cannot count rounds there. "
-            'Use the team view, or sync="adaptive".'
-        )
 
 
 def check_parameters(factory: Callable[..., object], params: Mapping[str, object]) -> None:

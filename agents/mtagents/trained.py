@@ -44,7 +44,7 @@ class Trained:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NumPy archive, which holds no pickle, to exactly this path. `mtagents.load` reads it."""
         header = {"settings": self.settings, "seconds": self.seconds, "steps": self.steps}
-        write_archive(path, Archive(Trained.__name__, header, {}, self.arrays))
+        write_archive(path, Archive(Trained.__name__, header, {}, (), self.arrays))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Trained":

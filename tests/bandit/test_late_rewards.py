@@ -1,5 +1,6 @@
 import copy
 from collections import defaultdict
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -324,6 +325,27 @@ class Forgets(Remembers):
 
     def update(self, observation, action, reward, following):
         self.pulls[action] += self.steps > 0
+        self.latest = SimpleNamespace(arm=action).arm, reward
+
+
+class Lists(Remembers):
+    def act(self, observation):
+        self.earned["latest"] = 0
+        return 0
+
+    def update(self, observation, action, reward, following):
+        self.earned[self.earned["latest"]] += reward
+
+
+class Wraps:
+    def __init__(self):
+        self.inner = Lists()
+
+    def act(self, observation):
+        return self.inner.act(observation)
+
+    def update(self, *step):
+        self.inner.update(*step)
 
 
 @as_python
@@ -331,7 +353,10 @@ def test_an_agent_that_remembers_its_latest_step_is_refused_unless_it_says_other
     arguments = {"means": [[0.9, 0.1]], "horizon": 10}
     env = gym.make(BANDIT, delay=2, **arguments)
     for agent in (Remembers, type("Child", (Remembers,), {"act": lambda self, seen: Remembers.act(self, seen)})):
-        with pytest.raises(ValueError, match="act sets 'arm' and its update reads it"):
+        with pytest.raises(ValueError, match=r"act sets self\.arm and its update reads it"):
+            evaluate(agent, env, per_player=True)
+    for agent in (Lists, Wraps):
+        with pytest.raises(ValueError, match="Lists's update uses its rewards and ignores its action"):
             evaluate(agent, env, per_player=True)
     for agent in (Forgets, type("Sure", (Remembers,), {"off_policy": True})):
         assert evaluate(agent, env, per_player=True).regret == pytest.approx(4)

@@ -247,10 +247,14 @@ def test_mistakes_name_their_mend(agent, seeds, params, message):
 
 
 @as_python
-def test_a_built_agent_is_refused_where_what_it_was_told_of_the_instance_is_untrue():
+def test_a_built_agent_is_refused_where_what_it_was_told_of_the_instance_is_untrue(tmp_path):
     env = gym.make(BANDIT, family="unrelated", n_players=2, n_arms=2, horizon=5)
-    with pytest.raises(ValueError, match="oracle was built for another instance"):
-        evaluate_many(mtagents.make("oracle", env), env, range(9))
+    (oracle := mtagents.make("oracle", env)).save(tmp_path / "oracle")
+    for agent in (oracle, mtagents.load(tmp_path / "oracle")):
+        with pytest.raises(ValueError, match="oracle was built for another instance"):
+            evaluate_many(agent, env, range(9))
+    one, other = (gym.make(BANDIT, means=means, horizon=5) for means in ([[0.5], [0.6]], [[0.7], [0.8]]))
+    assert evaluate(mtagents.make("robustagg", one), other).regret == 0
     with pytest.raises(ValueError, match="built for an instance with ε"):
         evaluate_many(mtagents.make("robustagg", env), env, range(30))
     assert len(evaluate_many(mtagents.make("robustagg", env, epsilon=0.1), env, range(30))) == 30

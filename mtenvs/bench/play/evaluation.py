@@ -9,17 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.factory import (
-    EnvInfo,
-    agent_seed,
-    build,
-    env_info,
-    expect_delay,
-    require_same_instance,
-    require_whole_rounds,
-)
+from mtagents.factory import EnvInfo, agent_seed, build, env_info
 from mtagents.learner import Learner
 from mtagents.observed import Observed
+from mtagents.suitability import expect_delay, require_same_instance, require_whole_rounds
 from mtagents.team import TeamAgent
 from mtenvs.bench.play.batched import (
     SUPPLIED,
@@ -163,7 +156,7 @@ def new_agent(
     if not is_factory(agent):
         if params:
             raise ValueError(f"{', '.join(params)} cannot be set on an agent that is already built. Pass its class.")
-        expect_delay(agent, info)
+        expect_delay(agent, info.public)
         require_same_instance(agent, env, publics)
     elif builds_batched(agent, info, params):
         if refused := {"per_player", *SUPPLIED} & {name for name, value in params.items() if value is not False}:

@@ -1,0 +1,48 @@
+"""Refuses an agent on an environment where its results would be wrong."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mtagents.base import Agent
+from mtagents.remembering import require_off_policy
+from mtagents.team import TeamAgent
+
+_ROUNDING = 1e-9
+
+
+def expect_delay(agent: object, public: Mapping[str, object]) -> None:
+    """Tell an agent whether rewards will be late, or refuse it if it could not learn from them."""
+    if delayed := bool(public.get("delayed")):
+        require_off_policy(agent)
+    if isinstance(agent, TeamAgent):
+        agent.delayed, agent.pairing = delayed, None
+
+
+def require_same_instance(agent: object, env: Any, publics: Iterable[Mapping[str, Any]]) -> None:
+    """Refuse an agent that `make` built with the ε or the truth of another instance than those it is to play."""
+    told = {name: agent.settings[name] for name in agent.told} if isinstance(agent, Agent) else {}
+    for name, value in told.items():
+        if name != "epsilon":
+            if not np.array_equal(value, getattr(getattr(env.unwrapped, "instance", None), name, value)):
+                raise ValueError('This oracle was built for another instance. Pass the name "oracle" in its place.')
+        elif value is not None and (needed := max(own.get(name) or 0.0 for own in publics)) > value + _ROUNDING:
+            raise ValueError(
+                f"{type(agent).__name__} was built for an instance with ε = {value:g}, but this one has ε = "
+                f"{needed:g}. Pass the agent's name, or give mtagents.make an epsilon to keep on all instances."
+            )
+
+
+def require_whole_rounds(agent: TeamAgent, view: Any) -> None:
+    """Refuse exchanges after a number of rounds where the agent could not count them."""
+    if (
+        agent.turns
+        and view is not None
+        and view.problem.schedule
+        and agent.settings.get("sync") not in (None, "adaptive")
+    ):
+        raise ValueError(
+            "Under a schedule the turns view does not show where a round ends, so sync cannot count rounds there. "
+            'Use the team view, or sync="adaptive".'
+        )

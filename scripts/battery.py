@@ -58,12 +58,12 @@ def cases() -> Iterator[Case]:
         yield family, {"family": family, "horizon": 50_000}
 
 
-def seeds_for(options: dict[str, Any], pulls: float, first: int) -> tuple[range, range]:
-    """The seeds of hier-ts and of the baseline, which is slower and varies less on a fixed instance."""
+def seeds_for(options: dict[str, Any], pulls: float, first: int) -> range:
+    """The seeds of both learners. A small fixed instance gets many."""
     if "means" not in options:
-        return (range(first, first + 10),) * 2
+        return range(first, first + 10)
     count = int(np.clip(pulls / (len(options["means"]) * options["horizon"]), 10, 2000))
-    return range(first, first + count), range(first, first + max(count // 10, 2))
+    return range(first, first + count)
 
 
 def main() -> None:
@@ -77,8 +77,8 @@ def main() -> None:
     print(f"{'Instance':40}{'seeds':>6}{'hier-ts':>9}{'alone':>9}{'ratio':>7}{'peak':>7}{'worst':>7}")
     for name, options in cases():
         if arguments.only in name:
-            seeds, fewer = seeds_for(options, arguments.pulls, arguments.first_seed)
-            ours, alone = curves("hier-ts", options, seeds), baseline(options, fewer)
+            seeds = seeds_for(options, arguments.pulls, arguments.first_seed)
+            ours, alone = curves("hier-ts", options, seeds), baseline(options, seeds)
             ratios = ours.mean(axis=0) / alone
             regrets = f"{ours[:, -1].mean():9.1f}{alone[-1]:9.1f}"
             shares = f"{ratios[-1]:7.2f}{ratios.max():7.2f}{ours[:, -1].max() / alone[-1]:7.1f}"

@@ -15,10 +15,10 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from mtenvs.bench import Results, run
-from mtenvs.bench.report.statistics import MIN_BAND_SEEDS, band, interval, too_few_seeds
+from mtenvs.bench.report.statistics import MIN_BAND_SEEDS, band, estimate, interval
 from mtkernel.arrays import Floats
 
-SEEDS = (5, 7, 10, 30, 100, 500)
+SEEDS = (2, 4, 5, 7, 10, 30, 100, 500)
 BANDIT, REGIONAL, MDP = "MultiTaskBandit-v0", "RegionalBandit-v0", "LayeredMDP-v0"
 SKEWED = ["hier-ts", "naive-agg", "ind-beta-ts", "robustagg", "robustagg-ts"]
 CLASSICAL = ["ind-ucb", "ind-ts", "ind-klucb", "ind-beta-ts", "random"]
@@ -66,7 +66,7 @@ def coverages(results: Results, seeds: int, draws: int = 2000) -> Iterator[Cover
     scores = runs.pivot(index="seed", columns="agent", values=runs["ranked_by"].iloc[0]).dropna()
     picks = np.random.default_rng(seeds).integers(len(scores), size=(seeds, draws))
     for agents in [*itertools.combinations(scores, 1), *itertools.combinations(scores, 2)]:
-        if too_few_seeds(seeds):
+        if estimate(np.arange(float(seeds)), *agents).note:
             continue
         paired = len(agents) == 2
         pool = (scores[agents[0]] - (scores[agents[1]] if paired else 0)).to_numpy()

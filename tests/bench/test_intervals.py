@@ -31,28 +31,30 @@ def test_intervals_cover_a_long_tail_on_either_side(count, sign):
 
 def test_the_interval_of_symmetric_samples_is_a_widened_t():
     half = math.sqrt(2.5) * (2.7764 / math.sqrt(5) + 8.6832 / 30)
-    assert estimate(np.arange(8.0, 13))[:3] == pytest.approx((10, 10 - half, 10 + half), abs=1e-3)
+    assert estimate(np.arange(8.0, 13), "mine")[:3] == pytest.approx((10, 10 - half, 10 + half), abs=1e-3)
 
 
 def test_a_score_that_is_never_negative_has_no_negative_bound():
     samples = np.array([0.1, 0.2, 0.3, 0.5, 9])
-    assert estimate(samples).low == 0
-    assert estimate(samples, signed=True).low < 0
+    assert estimate(samples, "mine").low == 0
+    assert estimate(samples, "mine", "yours").low < 0
 
 
 @pytest.mark.parametrize(
-    ("samples", "reason"),
+    ("samples", "agents", "reason"),
     [
-        ([], "5 seeds"),
-        ([1, 2, 3, 4], "5 seeds"),
-        ([0] * 30, "same value"),
-        ([0.3] * 15 + [0.1 + 0.2] * 15, "same value"),
-        ([0] * 29 + [1], "same value"),
-        ([1, 2, 3, 4, math.inf], "not finite"),
+        ([], ["mine"], "5 seeds"),
+        ([1, 2, 3, 4], ["mine"], "5 seeds"),
+        ([0] * 30, ["mine"], "same value"),
+        ([0.3] * 15 + [0.1 + 0.2] * 15, ["mine"], "same value"),
+        ([0] * 29 + [1], ["mine"], "same value"),
+        ([1, 2, 3, 4, math.inf], ["mine"], "not finite"),
+        (range(9), ["ucb-g"], "ucb-g needs 10 seeds"),
+        (range(9), ["mine", "ucb-g"], "ucb-g needs 10 seeds"),
     ],
 )
-def test_a_hidden_interval_says_why(samples, reason):
-    _, low, high, note = estimate(np.array(samples, float))
+def test_a_hidden_interval_says_why(samples, agents, reason):
+    _, low, high, note = estimate(np.array(samples, float), *agents)
     assert np.isnan([low, high]).all()
     assert reason in note
 

@@ -22,7 +22,8 @@ class HierTS(Communicating, TallyLearner):
     """Shares data between the players that it finds alike. It needs neither ε nor the horizon.
 
     Each player takes a prior from the group that fits it, and plays the arm with the lowest IMED index (Honda and
-    Takemura, 2015). The others can put off its own checks of an arm by a bounded factor only. See docs/sharing.md.
+    Takemura, 2015). The others can put off its own checks of an arm by a bounded factor only.
+    The manual explains it under "Sharing safely".
 
     Args:
         n_players: The number of players.

@@ -45,7 +45,7 @@ class HierLin(Communicating, ContextualLearner):
 
     Each player runs LinUCB under a prior that is learned from the team: a mixture of tight groups, a cloud with a few
     strong directions, and being alone. The others can put off a player's own checks of an arm by a bounded factor
-    only. See docs/contextual-agents.md.
+    only. The manual explains it under "Agents for contextual bandits".
 
     Args:
         n_players: The number of players.

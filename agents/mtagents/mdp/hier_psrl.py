@@ -122,7 +122,7 @@ def _draw(counts: Counts, stand_in: float, chances: float, noise: float, sharpne
 
 
 class HierPSRL(MDPLearner):
-    """Learns how far to share, and needs neither ε nor the number of episodes. docs/sharing.md has the method.
+    """Learns how far to share, and needs neither ε nor the number of episodes. See "Sharing safely" in the manual.
 
     Args:
         n_players: The number of players.

@@ -64,7 +64,7 @@ def groups(results: BaseResults, reference: str | None, zero: str | None) -> Ite
             if tasks := [task for task in theirs if task in ours and not np.isnan(ours[task] + theirs[task]).all()]:
                 pair = [np.column_stack([each[task] for task in tasks]) for each in (ours, theirs)]
                 unfinished = int((np.isnan(pair[0]) & ~np.isnan(pair[1])).sum())
-                comparison = Comparison(pair[0], pair[1], ranked_by.higher_is_better)
+                comparison = Comparison(pair[0], pair[1], ranked_by.higher_is_better, (names[agent], names[chosen]))
                 entries[agent] = Entry(agent, names[agent] in ORACLES, tasks, unfinished, comparison)
         if entries:
             yield Group(ranked_by, chosen, entries)

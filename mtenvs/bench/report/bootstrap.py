@@ -25,6 +25,7 @@ class Comparison:
         scores: The agent's scores. Every task has a seed that both agents finished, and only such seeds count.
         reference: The reference's scores.
         higher_is_better: The direction of the score.
+        names: The two agents' names, as some agents need more seeds than others.
 
     Attributes:
         has_ratio: For each task, whether the reference's mean is positive. Other tasks count only in `improvement`.
@@ -32,12 +33,12 @@ class Comparison:
         relative: Each run's score on those tasks, over the reference's mean.
     """
 
-    def __init__(self, scores: Floats, reference: Floats, higher_is_better: bool) -> None:
+    def __init__(self, scores: Floats, reference: Floats, higher_is_better: bool, names: tuple[str, ...]) -> None:
         self._paired = ~np.isnan(scores + reference)
         self._ours, self._theirs = (np.where(self._paired, each, np.nan) for each in (scores, reference))
         self._sign = -1 if higher_is_better else 1  # It turns a score into a loss.
         self.seeds = int(self._paired.sum(axis=0).min())
-        self.too_few_seeds = too_few_seeds(self.seeds)
+        self.too_few_seeds = too_few_seeds(self.seeds, *names)
         scale = np.nanmean(self._theirs, axis=0)
         self.has_ratio = scale > 1e-9  # A regret of zero can come out as a rounding error.
         self.relative = self._ours[:, self.has_ratio] / scale[self.has_ratio]

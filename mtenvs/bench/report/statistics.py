@@ -11,6 +11,9 @@ from mtkernel.arrays import Floats
 
 MIN_SEEDS, MIN_BAND_SEEDS = 5, 10
 
+# These learners' regret has a long tail. Fewer seeds than this often miss it, and their interval then lies too low.
+_MIN_SEEDS_OF = {"ucb-g": 10}
+
 _MIN_UNTIED = 3
 SAME_VALUES = "There is no interval where all or nearly all seeds gave the same value."
 
@@ -27,21 +30,24 @@ class Estimate(NamedTuple):
     note: str = ""
 
 
-def estimate(samples: Floats, *, signed: bool = False) -> Estimate:
-    """The mean of one agent's scores, or of the paired differences between two, which are `signed`."""
+def estimate(samples: Floats, *agents: str) -> Estimate:
+    """The mean of one agent's scores, or of the paired differences between two. Agents are given by name."""
     mean = sum(samples.tolist()) / len(samples) if len(samples) else math.nan
-    if note := too_few_seeds(len(samples)):
+    if note := too_few_seeds(len(samples), *agents):
         return Estimate(mean, note=note)
     if not math.isfinite(mean):
         return Estimate(mean, note="There is no interval where a score is not finite.")
-    low, high = map(float, interval(samples, signed=signed))
+    low, high = map(float, interval(samples, signed=len(agents) > 1))
     if math.isnan(low):
         return Estimate(mean, note=SAME_VALUES)
     return Estimate(mean, low, high)
 
 
-def too_few_seeds(count: int) -> str:
-    """Why this many seeds give no reliable interval, or nothing if they do."""
+def too_few_seeds(count: int, *agents: str) -> str:
+    """Why this many seeds give no reliable interval for these agents, or nothing if they do."""
+    for agent in agents:
+        if count < (needed := _MIN_SEEDS_OF.get(agent, 0)):
+            return f"An interval for {agent} needs {needed} seeds, as a few of its runs are far worse than the rest."
     return f"An interval needs {MIN_SEEDS} seeds to be reliable." if count < MIN_SEEDS else ""
 
 

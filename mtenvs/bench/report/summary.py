@@ -209,7 +209,7 @@ class BaseResults:
         row |= {column: counts[status] for status, column in self.status_columns.items()}
         if np.isnan(scores).all():
             return row | dict(zip(_MEAN, Estimate(math.nan), strict=True), worst=math.nan, worst_seed=None, sd=math.nan)
-        row |= zip(_MEAN, estimate(scores), strict=True)
+        row |= zip(_MEAN, estimate(scores, agent["name"]), strict=True)
         worst = scores.argmin() if ranked_by.higher_is_better else scores.argmax()
         row |= {"worst": scores[worst], "worst_seed": int(self._seeds[self.rows_of(cell)[worst]])}
         return row | {"sd": scores.std(ddof=1) if len(scores) > 1 and math.isfinite(row["mean"]) else math.nan}
@@ -246,7 +246,7 @@ class BaseResults:
         with np.errstate(invalid="ignore"):
             gaps = scores[cell][ours] - scores[other][theirs]
             gaps[abs(gaps) < 1e-12 * abs(scores[cell][ours])] = 0
-            return gaps, estimate(gaps, signed=True)
+            return gaps, estimate(gaps, self.cells[cell][1]["name"], self.cells[other][1]["name"])
 
     def _rank(self, row: Row) -> tuple[int, float]:
         """An agent that finished only its easy instances does not lead."""

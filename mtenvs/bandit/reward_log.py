@@ -48,14 +48,19 @@ def draw_logged(log: RewardLog, streams: Streams, player: int, arm: int) -> floa
 
 
 def plain_log(values: Floats, rows_before: Ints, lengths: Ints) -> RewardLog:
-    """Resample all of a pair's rows alike, or all of its arm's if it has none. `lengths` counts its values."""
+    """Resample all of a pair's rows alike, or all of its arm's if it has none. `lengths` counts its values.
+
+    The first two arrays are lengthened in place, since copies would double the memory of a large log.
+    """
     stops = lengths.T.cumsum().reshape(lengths.T.shape).T
     spans = np.stack([stops - lengths, stops], axis=-1)
     spans = np.where(lengths[..., None] > 0, spans, np.column_stack([spans[0, :, 0], spans[-1, :, 1]]))
     ranks = np.linspace(0, rows_before[-1], _SAMPLED_ROWS, endpoint=False).astype(np.int64)
     sample = np.append(values[rows_before.searchsorted(ranks, "right") - 1], [values.min(), values.max()])
     common, repeats = np.unique(sample, return_counts=True)
-    values, rows_before = np.append(values, common), np.append(rows_before, rows_before[-1] + repeats.cumsum())
+    for array, added in ((values, common), (rows_before, rows_before[-1] + repeats.cumsum())):
+        array.resize(len(array) + len(added), refcheck=False)
+        array[-len(added) :] = added
     if rows_before[-1] <= min(_EXPANSION * len(values), _EXPANDED_ROWS):
         # With a value for each row, a pull needs no search.
         values, spans = np.repeat(values, np.diff(rows_before)), rows_before[spans]

@@ -112,8 +112,16 @@ class LogRows:
         found: list[tuple[str, ...]] = [()] if len(codes) else []
         for column in self.rules.layout.columns[role]:
             places, distinct = rows.labels[column]
-            codes, combined = pd.factorize(codes * len(distinct) + places)
+            codes, combined = _factorize(codes * len(distinct) + places, len(found) * len(distinct))
             found = [(*found[code // len(distinct)], distinct[code % len(distinct)]) for code in combined.tolist()]
         numbers = self.numbers[role]
         known = [numbers.setdefault(parts, len(numbers)) for parts in found]
         return np.array(known, np.min_scalar_type(len(numbers)))[codes]
+
+
+def _factorize(keys: Ints, n_possible: int) -> tuple[Ints, Ints]:
+    """Each key's place among those that occur, and those. Where few are possible, a table is faster than hashing."""
+    if n_possible > len(keys):
+        return pd.factorize(keys)
+    occurs = np.bincount(keys, minlength=n_possible) > 0
+    return keys if occurs.all() else (occurs.cumsum() - 1)[keys], np.flatnonzero(occurs)

@@ -44,7 +44,8 @@ class Labels(NamedTuple):
 
     def flags(self, test: Callable[[str], object]) -> Flags:
         """Which cells pass a test, which runs once for each distinct label."""
-        return np.array([bool(test(text)) for text in self.distinct], bool)[self.codes]
+        passes = np.array([bool(test(text)) for text in self.distinct], bool)
+        return passes[self.codes] if passes.any() else np.zeros(len(self.codes), bool)
 
 
 class RowBatch(NamedTuple):

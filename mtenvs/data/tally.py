@@ -12,7 +12,7 @@ from mtkernel.arrays import Flags, Floats, Ints
 # Tenths, thirds and sevenths stay exact.
 STEPS, MAX_PAIRS = 63 * 10**10, 10_000_000
 MAX_VALUES = 2048
-_BLOCK = 2**18
+_BLOCK = 2**15
 
 
 class Events(NamedTuple):
@@ -54,15 +54,17 @@ class Tally(NamedTuple):
         return Tally(self.values[kept], self.counts[np.append(True, kept)], *tables)
 
     def into_log(self) -> RewardLog:
-        """The rewards for pulls to resample. It takes over the memory of `counts`."""
+        """The rewards for pulls to resample. It takes over the memory of `values` and `counts`."""
         return plain_log(self.values, self.counts.cumsum(out=self.counts), self.lengths)
 
 
 def tally(parts: list[Events], player_places: Ints, arm_places: Ints) -> Tally:
     """Count the events, emptying their list. The places say which row a player gets, and which column an arm."""
-    keys, weights = _sorted_keys(parts, player_places, arm_places)
+    # The values take over the memory of the keys, as those are read.
+    values = np.empty(sum(len(part.rewards) for part in parts))
+    weights = _write_sorted_keys(keys := values.view(np.int64), parts, player_places, arm_places)
     n_pairs = len(player_places) * len(arm_places)
-    values, counts, filled = np.empty(len(keys)), np.zeros(len(keys) + 1, np.int64), 0
+    counts, filled = np.zeros(len(keys) + 1, np.int64), 0
     lengths, rows, totals, squares = (np.zeros(n_pairs, kind) for kind in (np.int64, np.int64, float, float))
     # Blocks of whole pairs keep the temporary arrays small.
     cuts = keys.searchsorted(keys[::_BLOCK] // (STEPS + 1) * (STEPS + 1))
@@ -85,17 +87,17 @@ def tally(parts: list[Events], player_places: Ints, arm_places: Ints) -> Tally:
             steps[groups] / STEPS if len(groups) == len(steps) else np.add.reduceat(amounts, groups) / merged / STEPS
         )
         filled = end
+    del keys
     values.resize(filled, refcheck=False)
     counts.resize(filled + 1, refcheck=False)
     tables = (np.ascontiguousarray(table.reshape(len(arm_places), -1).T) for table in (lengths, rows, totals, squares))
     return Tally(values, counts, *tables)
 
 
-def _sorted_keys(parts: list[Events], player_places: Ints, arm_places: Ints) -> tuple[Ints, Ints]:
-    """Each row's arm, player and reward as one number, in rising order, and its weight."""
-    total, filled = sum(len(part.rewards) for part in parts), 0
+def _write_sorted_keys(keys: Ints, parts: list[Events], player_places: Ints, arm_places: Ints) -> Ints:
+    """Write each row's arm, player and reward as one number, in rising order. Returns the rows' weights."""
     is_weighted = any(part.counts is not None for part in parts)
-    keys, weights = np.empty(total, np.int64), np.ones(total if is_weighted else 1, np.int64)
+    weights, filled = np.ones(len(keys) if is_weighted else 1, np.int64), 0
     while parts:
         players, arms, rewards, counts = parts.pop()
         place, filled = slice(filled, filled + len(rewards)), filled + len(rewards)
@@ -104,10 +106,10 @@ def _sorted_keys(parts: list[Events], player_places: Ints, arm_places: Ints) -> 
         if counts is not None:
             weights[place] = counts
     if is_weighted:
-        order = keys.argsort()
-        return keys[order], weights[order]
+        keys[:] = keys[order := keys.argsort()]
+        return weights[order]
     keys.sort()
-    return keys, np.broadcast_to(weights, total)
+    return np.broadcast_to(weights, len(keys))
 
 
 def _runs(items: Ints) -> tuple[Ints, Ints]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from rich import box
 from rich.table import Column, Table
 
-from mtenvs.bench.report import tables
+from mtenvs.bench.report import tables, wording
 from mtenvs.bench.report.page import reported_aggregate, write_report
 from mtenvs.bench.report.results import Results
 from mtenvs.bench.report.summary import Row
@@ -44,12 +44,12 @@ def report(
 
 
 def _leaderboard(board: tables.Board, results: Results) -> Table:
-    score = tables.words(board.ranked_by.name) + "\n(higher is better)" * board.ranked_by.higher_is_better
+    score = wording.words(board.ranked_by.name) + "\n(higher is better)" * board.ranked_by.higher_is_better
     trained = tables.any_trained(board.rows, results)
     table = _table(score, "95% interval", "worst", *["training"] * trained, "CPU\na run", "runs")
     for row in board.rows[:_PRINTED_AGENTS]:
-        scores = tables.mean(row), tables.span(row["low"], row["high"]), tables.number(row["worst"])
-        costs = *[tables.training(row, results).replace(", ", "\n")] * trained, tables.duration(row["seconds"])
+        scores = wording.mean(row), wording.span(row["low"], row["high"]), wording.number(row["worst"])
+        costs = *[tables.training(row, results).replace(", ", "\n")] * trained, wording.duration(row["seconds"])
         _add_row(table, row, *scores, *costs, tables.run_counts(row, results))
     return table
 
@@ -57,8 +57,8 @@ def _leaderboard(board: tables.Board, results: Results) -> Table:
 def _aggregate(rows: list[Row]) -> Table:
     table = _table("geometric\nmean", "95% interval", "IQM", "worst\ntask", "P(better)")
     for row in rows[:_PRINTED_AGENTS]:
-        mean, *others = (tables.statistic(row, name) for name in tables.AGGREGATE_TITLES)
-        _add_row(table, row, mean, tables.statistic_span(row, "geometric_mean"), *others)
+        mean, *others = (wording.statistic(row, name) for name in tables.AGGREGATE_TITLES)
+        _add_row(table, row, mean, wording.statistic_span(row, "geometric_mean"), *others)
     return table
 
 

@@ -11,7 +11,7 @@ import mtagents
 from mtenvs.bench import evaluate_many, run, write_report
 from mtenvs.bench.experiment import training_jobs, waiting
 from mtenvs.bench.experiment.jobs import unfinished
-from mtenvs.bench.report.tables import duration
+from mtenvs.bench.report.wording import duration
 from support import BANDIT, make, small
 
 TASK = {"kwargs": small(BANDIT)}

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from made_up_results import made_up, rewarded, texts
 from mtenvs.bench import load_results, write_report
-from mtenvs.bench.report import tables
+from mtenvs.bench.report import wording
 from mtenvs.cli import app
 from mtenvs.cli.reporting import report
 from support import FIXTURES
@@ -132,9 +132,9 @@ def test_curves_have_bands_from_ten_seeds(tmp_path, seeds, bands):
 
 
 def test_numbers_have_enough_digits():
-    assert [tables.number(value) for value in (0.000123456, 12.345, 12345.6)] == ["0.000123", "12.3", "12,346"]
-    assert tables.span(0.80012, 0.80047) == "0.80012 to 0.80047"
-    assert tables.span(1000.12, 1000.47) == "1,000.12 to 1,000.47"
+    assert [wording.number(value) for value in (0.000123456, 12.345, 12345.6)] == ["0.000123", "12.3", "12,346"]
+    assert wording.span(0.80012, 0.80047) == "0.80012 to 0.80047"
+    assert wording.span(1000.12, 1000.47) == "1,000.12 to 1,000.47"
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from mtenvs.bench.report import tables
+from mtenvs.bench.report import tables, wording
 from mtenvs.bench.report.statistics import BEST, TIED
 from mtenvs.bench.report.summary import BaseResults, Row
 
@@ -39,10 +39,10 @@ def overview(results: BaseResults) -> str:
     for grid in tables.grids(boards):
         shared, tasks = tables.task_titles([board.task for board in grid.boards])
         cells = [
-            [_cell(tables.mean(row), row["mean"], row["low"], row["high"], row["standing"]) for row in board.rows]
+            [_cell(wording.mean(row), row["mean"], row["low"], row["high"], row["standing"]) for row in board.rows]
             for board in grid.boards
         ]
-        title = f"Mean {tables.score_title(grid.ranked_by)}"
+        title = f"Mean {wording.score_title(grid.ranked_by)}"
         title = f"{shared}: m{title[1:]}" if shared else title
         if len(grid.agents) > len(tasks):
             parts += _tabulars(title, grid.agents, tasks, [list(line) for line in zip(*cells, strict=True)])
@@ -66,7 +66,7 @@ def aggregate(table: pd.DataFrame, results: BaseResults) -> str:
     for title, rows, own in tables.aggregate_parts(table):
         cells = [
             [
-                _cell(tables.statistic(row, name), row[name], row[f"{name}_low"], row[f"{name}_high"], mark)
+                _cell(wording.statistic(row, name), row[name], row[f"{name}_low"], row[f"{name}_high"], mark)
                 for name, mark in zip(tables.AGGREGATE_TITLES, (row["standing"], "", "", ""), strict=True)
             ]
             for row in rows
@@ -89,13 +89,13 @@ def leaderboards(results: BaseResults, reference: str | None = None) -> str:
     lines = [r"% Needs \usepackage{booktabs, longtable}.", rf"\begin{{longtable}}{{l{'r' * (len(titles) - 1)}}}"]
     lines += [r"\toprule", _line(map(text, titles))]
     for board in boards:
-        title = f"{board.task}: {tables.score_title(board.ranked_by)}"
+        title = f"{board.task}: {wording.score_title(board.ranked_by)}"
         lines += [r"\midrule", rf"{across}{{\emph{{{text(title)}}}}} \\"]
         for row in board.rows:
             width = row["high"] - row["low"]
-            span = f"$[{', '.join(_math(tables.number(row[end], width)) for end in ('low', 'high'))}]$"
-            cells = [_stacked(row["agent"], _ROW_TITLE, "l"), _number(tables.mean(row), row["standing"])]
-            cells += ["--" if math.isnan(row["low"]) else span, _number(tables.number(row["difference"]))]
+            span = f"$[{', '.join(_math(wording.number(row[end], width)) for end in ('low', 'high'))}]$"
+            cells = [_stacked(row["agent"], _ROW_TITLE, "l"), _number(wording.mean(row), row["standing"])]
+            cells += ["--" if math.isnan(row["low"]) else span, _number(wording.number(row["difference"]))]
             lines.append(_line([*cells, str(row["runs"]), tables.training(row, results)][: len(titles)]))
     lines.append(r"\bottomrule")
     notes = [
@@ -142,7 +142,7 @@ def _cell(shown: str, mean: float, low: float, high: float, standing: str) -> Ce
         return shown, standing, "", ""
     decimals = len(shown.partition(".")[2])
     below, above = (
-        tables.number(value, digits=2) if "e" in shown or 0 < value < 10**-decimals else f"{value:,.{decimals}f}"
+        wording.number(value, digits=2) if "e" in shown or 0 < value < 10**-decimals else f"{value:,.{decimals}f}"
         for value in (mean - low, high - mean)
     )
     return shown, standing, above, below

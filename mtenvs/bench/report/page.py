@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from mtenvs.bench.report import files, latex, tables
+from mtenvs.bench.report import files, latex, spreadsheets, tables, wording
 from mtenvs.bench.report.figures import Figures, Picture
 from mtenvs.bench.report.results import Results, load_results
 from mtenvs.bench.report.sweeps import sweeps_of
@@ -58,6 +58,7 @@ def write_report(
     shown, tasks = _first_rows(boards), [board.task for board in boards]
     page = environment.get_template("page.html").render(
         tables=tables,
+        wording=wording,
         results=results,
         manifest=results.manifest,
         reference=reference,
@@ -75,10 +76,10 @@ def write_report(
         failures=tables.failure_groups(results.failures),
         tunings=tables.tunings(results),
     )
-    texts = {"summary.csv": tables.as_csv(results.summary), "overview.tex": latex.overview(results)}
+    texts = {"summary.csv": spreadsheets.as_csv(results.summary), "overview.tex": latex.overview(results)}
     texts["leaderboard.tex"] = latex.leaderboards(results, reference)
     if parts:
-        texts |= {"aggregate.csv": tables.as_csv(aggregate), "aggregate.tex": latex.aggregate(aggregate, results)}
+        texts |= {"aggregate.csv": spreadsheets.as_csv(aggregate), "aggregate.tex": latex.aggregate(aggregate, results)}
     files.write_files(folder, {**texts, **figures.files, "report.html": page})
     if figures.fonts.missing:
         warnings.warn(figures.fonts.warning, stacklevel=2)

@@ -10,7 +10,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mtenvs.bench.report import tables
+from mtenvs.bench.report import tables, wording
 from mtenvs.bench.report.drawing import MAX_LINES, MAX_PANELS, STYLE, PaperFigure, inches, wrapped
 from mtenvs.bench.report.fonts import FallbackFonts
 from mtenvs.bench.report.plots import Lines, Plotter, band_notes
@@ -92,7 +92,7 @@ class Paper:
         panels: Panels = [(task, partial(self.plotter.scores, pairs=own)) for task, own in pairs.items()]
         notes = tables.interval_notes(row for own in pairs.values() for _, row in own)
         if any(math.isnan(row["mean"]) for own in pairs.values() for row, _ in own):
-            notes.insert(0, f"A level line is an agent that has no {tables.words(x)}.")
+            notes.insert(0, f"A level line is an agent that has no {wording.words(x)}.")
         return self._figure(panels, [f"{self.means}. Bars and bands are 95% intervals.", *notes])
 
     def profile(self, table: pd.DataFrame) -> PaperFigure:

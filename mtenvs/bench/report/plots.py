@@ -15,7 +15,8 @@ from mtenvs.bench.report.drawing import GUIDE, looks, name_axes, set_scale, shor
 from mtenvs.bench.report.statistics import MIN_BAND_SEEDS, band
 from mtenvs.bench.report.summary import BaseResults, Row
 from mtenvs.bench.report.sweeps import Panel, Sweep
-from mtenvs.bench.report.tables import Board, interval_notes, words
+from mtenvs.bench.report.tables import Board, interval_notes
+from mtenvs.bench.report.wording import words
 from mtenvs.core.scores import REGRET, Score
 from mtkernel.arrays import Floats
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from mtenvs.bench.report.summary import BaseResults, Row
-from mtenvs.bench.report.tables import Board, words
+from mtenvs.bench.report.tables import Board
+from mtenvs.bench.report.wording import words
 from mtenvs.core.scores import REGRET, REWARD, Score
 
 Line = list[tuple[object, Row]]  # Each point is a value of the setting, and the summary's row there.

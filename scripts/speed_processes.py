@@ -140,8 +140,11 @@ def command_line() -> Iterator[Limit]:
                 f"mtenvs report, {name}", run_python("-m", "mtenvs", "report", Path(scratch, name)).wall, "s", 10
             )
         yield Limit("mtenvs run figure-b.2", run("b.2", "figure-b.2").wall, "s", 60)
-        one, two = (run(count, written(30, ["ind-beta-ts"], 200_000), "--workers", count) for count in "12")
-        yield Limit("two workers' share of one's time", two.wall / one.wall, "×", 1 / 1.7)
+        # The two take turns, and each one's best of three runs counts.
+        sweep = written(30, ["ind-beta-ts"], 200_000)
+        pairs = [[run(f"{count}-{turn}", sweep, "--workers", count).wall for count in "12"] for turn in range(3)]
+        one, two = map(min, zip(*pairs, strict=True))
+        yield Limit("two workers' share of one's time", two / one, "×", 1 / 1.7)
         short = run("short", written(500, ["ind-ucb", "random"], 10), "--workers", "1")
         yield Limit("10,000 short runs with their report, a run", short.wall / 10, "ms", 5)
         yield Limit("10,000 short runs: the largest process", short.megabytes, "MB", 500)

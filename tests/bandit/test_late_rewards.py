@@ -337,6 +337,20 @@ class Lists(Remembers):
         self.earned[self.earned["latest"]] += reward
 
 
+class Logs:
+    def __init__(self):
+        self.events, self.steps, self.total = [], 0, 0.0
+
+    def act(self, observation):
+        self.steps += 1
+        self.events.append("act")
+        return self.steps % 2
+
+    def update(self, observation, action, reward, following):
+        self.total += reward
+        self.events.append((self.steps, reward))
+
+
 class Wraps:
     def __init__(self):
         self.inner = Lists()
@@ -356,9 +370,9 @@ def test_an_agent_that_remembers_its_latest_step_is_refused_unless_it_says_other
         with pytest.raises(ValueError, match=r"act sets self\.arm and its update reads it"):
             evaluate(agent, env, per_player=True)
     for agent in (Lists, Wraps):
-        with pytest.raises(ValueError, match="Lists's update uses its rewards and ignores its action"):
+        with pytest.raises(ValueError, match="Lists's update ignores its action"):
             evaluate(agent, env, per_player=True)
-    for agent in (Forgets, type("Sure", (Remembers,), {"off_policy": True})):
+    for agent in (Forgets, Logs, type("Sure", (Remembers,), {"off_policy": True})):
         assert evaluate(agent, env, per_player=True).regret == pytest.approx(4)
     assert evaluate(Remembers, gym.make(BANDIT, **arguments), per_player=True).regret == pytest.approx(4)
 

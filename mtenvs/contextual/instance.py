@@ -71,9 +71,11 @@ class ContextualInstance(Frozen):
 
     @property
     def theta_length(self) -> float:
-        """What learners are told of θ's units: the longest θ's length, rounded down to 1, 4, 16 and so on."""
-        longest = np.clip(np.linalg.norm(self.thetas, axis=1).max(), 1.0, limits.MAX_MAGNITUDE)
-        return float(4 ** np.floor(np.log2(longest) / 2))
+        """What learners are told of θ's units: the longest θ's length, rounded towards 1 to a power of 4."""
+        # A short θ is a matter of units only where the items' features may be long.
+        least = 1.0 if self.features is None else 1 / limits.MAX_MAGNITUDE
+        longest = np.clip(np.linalg.norm(self.thetas, axis=1).max() or 1.0, least, limits.MAX_MAGNITUDE)
+        return float(4 ** np.trunc(np.log2(longest) / 2))
 
     @property
     def true_epsilon(self) -> float:

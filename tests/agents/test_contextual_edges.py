@@ -23,15 +23,16 @@ def test_one_arm_without_noise_has_no_regret_and_an_estimate_on_the_right_side(n
 
 
 @pytest.mark.parametrize("name", LEARNERS[:-1])
-def test_small_features_with_a_long_theta_give_the_same_run(name):
+@pytest.mark.parametrize(("length", "factor"), [(1.5, 256), (0.7, 1 / 64)])
+def test_the_units_of_the_features_do_not_change_the_run(name, length, factor):
     rng = np.random.default_rng(0)
     thetas, features = rng.normal(size=(2, 3)), rng.normal(size=(20, 3))
-    thetas *= 1.5 / np.linalg.norm(thetas, axis=1).max()
+    thetas *= length / np.linalg.norm(thetas, axis=1).max()
     usual, scaled = (
         evaluate(
             name, gym.make("mtenvs/ContextualBandit-v0", thetas=thetas * unit, features=features / unit, horizon=30)
         )
-        for unit in (1, 256)
+        for unit in (1, factor)
     )
     assert scaled.regret == pytest.approx(usual.regret)
 

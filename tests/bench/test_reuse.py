@@ -169,7 +169,7 @@ def test_a_named_file_counts_though_a_compiled_library_opens_it(site, tmp_path_f
         (folder / "arms.csv").write_text(f"arm\n{arm}\n")
         for output in (site.parent / "scores.csv", folder / "trace"):
             output.write_text(str(step))
-        assert regrets_and_rows(site, "Native", folder=str(folder)) == expected
+        assert regrets_and_rows(site, "Native", folder=folder) == expected
 
 
 def test_a_file_counts_wherever_it_lies_and_however_it_is_opened(site, tmp_path_factory, monkeypatch):

@@ -5,6 +5,7 @@ import hashlib
 import pickle
 import sys
 from functools import cache, cached_property
+from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -24,7 +25,7 @@ class Fingerprint(pickle.Pickler):
     Attributes:
         modules: The homes of the classes and functions in the value. "__main__" stands for code without a file.
         named: The modules in its strings of the form "module:name".
-        texts: All its strings.
+        texts: All its strings and paths.
     """
 
     def __init__(self, value: object) -> None:
@@ -39,8 +40,8 @@ class Fingerprint(pickle.Pickler):
         """What to hash in place of the value, or None for its ordinary pickle."""
         if module := module_named_by(value):
             self.named.add(module)
-        if type(value) is str:
-            self.texts.add(value)
+        if isinstance(value, str | PurePath):
+            self.texts.add(str(value))
         if type(value) in _PLAIN:
             return None
         if id(value) in self._seen:

@@ -60,8 +60,9 @@ class ImportRecord:
 
     def columns(self) -> dict[str, str]:
         """A run's `modules`, their digest as `imports`, and its `versions`."""
-        for file in self._named.opened() - self._read:  # One that has changed meanwhile was opened for writing.
-            self._note(file, self._written if self._was_edited(file) else self._read)
+        for file, was_read in self._named.opened().items():
+            if was_read or not self._was_edited(file):  # Otherwise it was opened for writing.
+                self._note(file, self._read)
         loaded, inputs = frozenset(sys.modules.keys() - copies.sources.keys()), self._read - self._written
         if (loaded, inputs) != self._loaded:
             self._loaded, self.has_new_packages = (loaded, inputs), bool(inputs or _packages(loaded) - self._at_start)

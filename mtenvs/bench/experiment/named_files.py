@@ -9,13 +9,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from mtenvs.bench.experiment.user_code import Source
 
 _HAS_A_NAME = re.compile(r"[^\w\0]*\w[^\0]*")  # Texts such as "." and "/" are mostly separators.
 _MOST_IN_A_FOLDER = 1000
-_IN_OPEN, _IN_ONESHOT = 0x20, 0x80000000
+_IN_CLOSE_NOWRITE, _IN_OPEN = 0x10, 0x20
 _EVENT = struct.Struct("iIII")  # the watch, the kind of event, and two fields that are 0 for a file
 
 
@@ -34,23 +34,26 @@ class NamedFiles:
             bases.add(os.path.dirname(source.path))
         # In f"{folder}/weights.h5" the name comes with a separator.
         names = {name for text in filter(_HAS_A_NAME.fullmatch, texts) for name in (text, text.lstrip("/"))}
-        paths = {os.path.join(base, os.path.expanduser(name)) for base in bases for name in names} - self._searched
+        names |= {os.path.expanduser(name) for name in names if name.startswith("~/")}
+        paths = {os.path.join(base, name) for base in bases for name in names} - self._searched
         self._searched |= paths
         for path in filter(os.path.exists, paths if sys.platform == "linux" else ()):
             for file in filter(os.path.isfile, islice(_with_contents(os.path.abspath(path)), 1 + _MOST_IN_A_FOLDER)):
-                watch = self._libc.inotify_add_watch(self._events, os.fsencode(file), _IN_OPEN | _IN_ONESHOT)
+                watch = self._libc.inotify_add_watch(self._events, os.fsencode(file), _IN_OPEN | _IN_CLOSE_NOWRITE)
                 if watch >= 0:
                     self._watched.setdefault(watch, set()).add(file)
                 elif os.access(file, os.R_OK):  # The system has no watch left, and redoing a run is the lesser harm.
                     self._opened.add(file)
 
-    def opened(self) -> set[str]:
-        """The watched files that some process has opened since the last call."""
-        opened, self._opened = self._opened, set()
+    def opened(self) -> dict[str, bool]:
+        """The watched files that some process has opened since the last call, and whether it was only to read."""
+        opened, self._opened = dict.fromkeys(self._opened, False), set()
         with suppress(BlockingIOError):
             while self._watched:
                 for watch, kind, _, _ in _EVENT.iter_unpack(os.read(self._events, 4096 * _EVENT.size)):
-                    opened |= self._watched[watch] if kind & _IN_OPEN else set()
+                    # The watch is -1 if the queue has overflowed, and then any file may have been opened.
+                    for file in self._watched.get(watch) or chain.from_iterable(self._watched.values()):
+                        opened[file] = opened.get(file) or kind == _IN_CLOSE_NOWRITE
         return opened
 
     @cached_property
@@ -65,6 +68,8 @@ class NamedFiles:
 def _with_contents(path: str) -> Iterator[str]:
     yield path
     for folder, folders, files in os.walk(path):
+        if "manifests" in folders and "manifest.json" in files:  # The runner itself opens a results folder's files.
+            del folders[:], files[:]
         yield from (os.path.join(folder, name) for name in (*files, *folders))
 
 

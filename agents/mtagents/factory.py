@@ -119,10 +119,10 @@ def build(agent: Any, env: Any, info: EnvInfo, seed: int | None, params: Mapping
     built = call_with(factory, info, seed, params, **extra)
     if isinstance(built, Agent):
         built.labels = getattr(view and view.problem, "labels", {})
-        offered = extra.keys() if agent in ORACLES else info.public.keys() & {"epsilon"}
+        offered = extra if agent in ORACLES else {name: info.public[name] for name in info.public.keys() & {"epsilon"}}
         # A function or a subclass may have passed on another value than it was given.
-        own = {name: built.settings[name] for name in offered & built.settings.keys() - params.keys()}
-        built.told = tuple(sorted(name for name, value in own.items() if value is {**info.public, **extra}[name]))
+        taken = (offered.keys() & built.settings.keys()) - params.keys()
+        built.told = tuple(sorted(name for name in taken if built.settings[name] is offered[name]))
     if isinstance(built, TeamAgent):
         built.turns = info.public.get("turns", False)
         require_whole_rounds(built, view)

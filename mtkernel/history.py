@@ -9,8 +9,7 @@ import numpy as np
 
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
-from mtkernel.jit import kernel, unsigned
-from mtkernel.loops import by_eights
+from mtkernel.jit import by_eights, kernel, unsigned
 
 OBSERVE = ("last", "own-statistics", "statistics")
 _LAST, _OWN, _ALL = range(len(OBSERVE))

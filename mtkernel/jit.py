@@ -11,10 +11,34 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from mtkernel import cache
-from mtkernel.compiler import machine_code
-from mtkernel.lowering import ROLLED
-from mtkernel.reach import KERNEL, STUB
+from mtkernel.backend import cache
+from mtkernel.backend.compiler import machine_code, outline
+from mtkernel.backend.failures import CompileError
+from mtkernel.backend.hooks import Dispatcher, seed_numba, watch_compiling
+from mtkernel.backend.loops import by_eights, independent
+from mtkernel.backend.lowering import ROLLED
+from mtkernel.backend.reach import KERNEL, STUB
+from mtkernel.backend.rows import row
+
+__all__ = [
+    "CompileError",
+    "Dispatcher",
+    "HoldsKernels",
+    "bind",
+    "by_eights",
+    "call",
+    "independent",
+    "inlined",
+    "is_compiling",
+    "kernel",
+    "method",
+    "outline",
+    "rolled",
+    "row",
+    "seed_numba",
+    "unsigned",
+    "watch_compiling",
+]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -27,6 +51,11 @@ def kernel(function: Function) -> Function:
     """Make a function callable from compiled code."""
     setattr(function, KERNEL, True)
     return function
+
+
+def inlined(function: Function) -> Function:
+    """Make a kernel that returns a view of an array, which an ordinary one cannot."""
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 def method(stub: Function) -> Function:

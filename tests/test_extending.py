@@ -19,8 +19,8 @@ from pettingzoo.test import api_test, parallel_api_test
 import mtagents
 import mtenvs
 from mtagents.catalogue import PATHS
-from mtagents.learner import BanditLearner
-from mtagents.protocol import is_active
+from mtagents.core.learner import BanditLearner
+from mtagents.core.protocol import is_active
 from mtenvs.bench import evaluate, run
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.schedules import build_schedule

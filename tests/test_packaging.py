@@ -17,8 +17,8 @@ def test_the_wheel_runs_beside_a_users_agents_folder_with_nowhere_to_cache(tmp_p
     environment |= {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "PYTHONDONTWRITEBYTECODE": "1"}
     environment |= {"PYTHONPATH": str(tmp_path / "site"), "PYTHONWARNINGS": "error::DeprecationWarning"}
     before = set((tmp_path / "site").rglob("*"))
-    code = "import mtagents, mtkernel.cache, mtenvs.cli;"
-    code += "print(mtagents.__file__, mtkernel.cache.cache_folder()); mtenvs.cli.app()"
+    code = "import mtagents, mtkernel.backend.cache, mtenvs.cli;"
+    code += "print(mtagents.__file__, mtkernel.backend.cache.cache_folder()); mtenvs.cli.app()"
     options = ["--agent", "ind-ucb", "--seeds", "2", "--set", "horizon=100", "--workers", "1"]
     done = python("-c", code, "run", *options, cwd=tmp_path, env=environment)
     assert done.stdout.startswith(f"{tmp_path / 'site' / 'mtagents' / '__init__.py'} None")

@@ -8,16 +8,16 @@ from mtagents.catalogue import AGENTS, ANY_PROBLEM, PATHS
 from mtkernel import plugins
 
 if TYPE_CHECKING:
-    from mtagents.factory import make as make
+    from mtagents.adapters.factory import make as make
 
 # Loaded on first use, so that listing the agents imports neither Numba nor torch.
 _LAZY = {
     **PATHS,
-    "make": "mtagents.factory:make",
-    "freeze": "mtagents.frozen:freeze",
-    "FrozenPolicy": "mtagents.frozen:FrozenPolicy",
-    "Trained": "mtagents.trained:Trained",
-    "PerPlayer": "mtagents.per_player:PerPlayer",
+    "make": "mtagents.adapters.factory:make",
+    "freeze": "mtagents.adapters.frozen:freeze",
+    "FrozenPolicy": "mtagents.adapters.frozen:FrozenPolicy",
+    "Trained": "mtagents.adapters.trained:Trained",
+    "PerPlayer": "mtagents.adapters.per_player:PerPlayer",
     "SB3Agent": "mtagents.sb3.agent:SB3Agent",
 }
 # The Stable-Baselines3 agents are left out, so that `help` works without torch.
@@ -34,8 +34,8 @@ def names(problem: str) -> list[str]:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read an agent or a trained policy that `save(path)` wrote."""
-    from mtagents.archive import read_archive
-    from mtagents.base import Agent
+    from mtagents.core.agent import Agent
+    from mtagents.saving.archive import read_archive
 
     name = read_archive(path).kind
     return (resolve_name(_LAZY[name]) if name in (*PATHS, "Trained") else Agent).load(path)

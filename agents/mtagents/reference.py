@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from mtagents.learner import Learner, new_stream
-from mtagents.observed import Observed
-from mtagents.protocol import Round, active_players
+from mtagents.core.learner import Learner, new_stream
+from mtagents.core.observed import Observed
+from mtagents.core.protocol import Round, active_players
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.random import below
@@ -31,6 +31,8 @@ class Random(Learner):
     Give `n_arms` for a bandit, or `n_actions` and `layer_sizes` for an MDP. In another problem, `n_observations`
     or `observation_shape` says what a player observes.
     """
+
+    off_policy = True
 
     def __init__(
         self,
@@ -55,6 +57,8 @@ class Random(Learner):
 
 class Sampler:
     """Random actions in any Gymnasium environment."""
+
+    off_policy = True
 
     def __init__(self, action_space: spaces.Space[Any]) -> None:
         self.action_space = action_space
@@ -83,6 +87,8 @@ class OracleState(NamedTuple):
 
 class Oracle(Learner):
     """Not a learner: it plays `optimal_policy`, which holds an arm a player, or an action a player and state."""
+
+    off_policy = True
 
     def __init__(self, optimal_policy: ArrayLike, n_arms: int | None = None, *, n_actions: int | None = None) -> None:
         self.policy = np.array(optimal_policy, np.int64)

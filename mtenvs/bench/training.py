@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from mtagents.trained import Trained
+from mtagents.adapters.trained import Trained
 from mtenvs.core.instance_seeds import InstanceSeeds
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints

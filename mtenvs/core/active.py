@@ -6,10 +6,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mtkernel.arrays import Floats, Ints, Players, Streams
-from mtkernel.jit import method, unsigned
-from mtkernel.loops import independent
+from mtkernel.jit import independent, method, unsigned
 from mtkernel.random import uniform
-from mtkernel.trials import trials
+from mtkernel.random.trials import trials
 
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 # For each byte, these are the places of its set bits (and then of the others), and their number.

@@ -6,13 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
-from numba import types
-from numba.extending import intrinsic, overload
 
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rules import Dynamics
 from mtkernel.arrays import Ints
-from mtkernel.jit import method
+from mtkernel.jit import method, row
 
 
 @method
@@ -33,7 +31,7 @@ class PerCopy(NamedTuple):
     dynamics: Dynamics
 
     def dynamics_of(self, copy: int) -> Dynamics:
-        return _row(self.dynamics, copy)
+        return row(self.dynamics, copy)
 
 
 def for_copies(dynamics: Sequence[Dynamics]) -> Shared | PerCopy:
@@ -114,38 +112,3 @@ def _lengthened(array: np.ndarray, axis: int, length: int) -> np.ndarray:
     if array.shape[axis] == length:
         return array
     return np.pad(array, [(0, (length - size) * (place == axis)) for place, size in enumerate(array.shape)])
-
-
-def _row(stacked: Any, copy: int) -> Any:
-    if isinstance(stacked, tuple):
-        return type(stacked)(*(_row(part, copy) for part in stacked))
-    return None if stacked is None else stacked[copy]
-
-
-def _row_type(stacked: types.Type) -> types.Type:
-    if isinstance(stacked, types.BaseNamedTuple):
-        return types.BaseTuple.from_types([_row_type(part) for part in stacked], stacked.instance_class)
-    if stacked is types.none:
-        return stacked
-    return stacked.dtype if stacked.ndim == 1 else stacked.copy(ndim=stacked.ndim - 1)
-
-
-@intrinsic
-def _compiled_row(typing_context: Any, stacked: types.Type, copy: types.Type) -> Any:
-    """Numba has no loop that builds a NamedTuple, so `_row` is spelt out for the compiler."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def row(kind: types.Type, value: Any) -> Any:
-            if isinstance(kind, types.BaseNamedTuple):
-                parts = [row(part, builder.extract_value(value, place)) for place, part in enumerate(kind)]
-                return context.make_tuple(builder, _row_type(kind), parts)
-            if kind is types.none:
-                return value
-            return context.get_function(operator.getitem, _row_type(kind)(kind, copy))(builder, (value, arguments[1]))
-
-        return row(stacked, arguments[0])
-
-    return _row_type(stacked)(stacked, copy), generate
-
-
-overload(_row, inline="always", strict=False)(lambda stacked, copy: lambda stacked, copy: _compiled_row(stacked, copy))

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from mtenvs.core.active import ActiveSet, Drawn, Listed, RarelyDrawn, Staying
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
+from mtkernel.random.trials import as_thresholds
 from mtkernel.signatures import keywords
-from mtkernel.trials import as_thresholds
 
 # A schedule builds the lists of active players for a number of copies.
 Schedule: TypeAlias = Callable[[int], ActiveSet]

@@ -19,8 +19,7 @@ from mtenvs.interfaces.observations import team_observation, turn_observation
 from mtkernel import checks
 from mtkernel.arrays import Flags, Floats, Image, Ints, Players
 from mtkernel.buffers import as_buffer
-from mtkernel.jit import bind, kernel, unsigned
-from mtkernel.loops import independent
+from mtkernel.jit import bind, independent, kernel, unsigned
 from mtkernel.prefetch import AHEAD, prefetch
 from mtkernel.scans import all_within
 

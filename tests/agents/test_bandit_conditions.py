@@ -29,10 +29,10 @@ def test_a_player_spreads_its_pulls_while_it_waits(name):
     pulls = np.eye(4)[[agent.act([1, 1, 1]) for _ in range(200)]].sum(axis=0)
     assert pulls.min() >= 30
     assert np.array_equal(waiting(agent), pulls)
-    agent.update([1, 0, 0], [2, 0, 0], [1, 0, 0], [1, 1, 1])
+    agent.update_matched([1, 0, 0], [2, 0, 0], [1, 0, 0], [1, 1, 1])
     assert waiting(agent).sum() == 599
     agent.forget_waiting()
-    agent.update([1, 0, 0], [2, 0, 0], [1, 0, 0], [1, 1, 1])
+    agent.update_matched([1, 0, 0], [2, 0, 0], [1, 0, 0], [1, 1, 1])
     assert not waiting(agent).any()
 
 
@@ -43,7 +43,7 @@ def test_rewards_that_never_come_keep_no_player_from_its_best_arm(name):
     everyone, best_pulls = np.ones(100, int), np.zeros(100)
     for round_ in range(3000):
         arms, answered = agent.act(everyone), (rng.random(100) < 0.2).astype(int)
-        agent.update(answered, arms, rng.random(100) < means[range(100), arms], everyone)
+        agent.update_matched(answered, arms, rng.random(100) < means[range(100), arms], everyone)
         best_pulls += (arms == means.argmax(axis=1)) * (round_ >= 2000)
     assert np.mean(best_pulls > 500) >= 0.97
 
@@ -54,7 +54,7 @@ def test_hier_ts_does_not_keep_an_arm_for_the_pulls_that_it_forgot():
         agent.act(0)
     agent.forget_waiting()
     for _ in range(20):
-        agent.update(0, arm := agent.act(0), arm, 0)
+        agent.update_matched(0, arm := agent.act(0), arm, 0)
         assert arm == 1 or agent.state.tally.pulls[0, 0] < 5
 
 
@@ -137,7 +137,7 @@ def test_an_index_follows_the_gaussian_formula(name):
         arms = agent.act([1, 1, 1])
         for player in range(3 * (round_ >= 4)):
             assert_best(gaussian_scores(name, counts, player, 1.5**2), arms[player], ordered=False)
-        agent.update([1, 1, 1], arms, rewards := rng.normal(arms / 4, 1.5), [1, 1, 1])
+        agent.update_matched([1, 1, 1], arms, rewards := rng.normal(arms / 4, 1.5), [1, 1, 1])
         counts.update(np.arange(3), arms, rewards)
 
 

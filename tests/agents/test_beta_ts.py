@@ -8,7 +8,7 @@ from scipy import stats
 import mtagents
 from mtagents.bandit.beta_screen import ALLOWANCE, THRESHOLD
 from mtagents.bandit.beta_tail import attempt, attempt_chance
-from mtagents.learner import new_stream
+from mtagents.core.learner import new_stream
 from mtenvs.bench import evaluate
 from references.bandits import thompson_chances
 from support import BANDIT

@@ -126,7 +126,7 @@ def test_waiting_pulls_narrow_the_bounds_as_their_rewards_will():
         gram += np.outer(features[0, arms], features[0, arms])
         flight.append((features, arms, rng.normal(0, 0.2, 1), features))
         while flight and rng.random() < 0.5:
-            agent.update(*flight.pop(rng.integers(len(flight))))
+            agent.update_matched(*flight.pop(rng.integers(len(flight))))
 
 
 @as_python

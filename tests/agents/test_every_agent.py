@@ -8,7 +8,8 @@ from gymnasium.utils.env_checker import data_equivalence
 
 import mtagents
 from mtenvs.bench import check_agent, evaluate
-from support import ACTIVE, ALWAYS, BANDIT, HOMES, LEARNERS, MDP, make, play
+from mtenvs.bench.play.evaluation import Run
+from support import ACTIVE, ALWAYS, BANDIT, HOMES, LEARNERS, MDP, as_python, make, play
 
 every_learner = pytest.mark.parametrize(("env_id", "name"), LEARNERS)
 BANDIT_LEARNERS = [name for env_id, name in LEARNERS if env_id == ACTIVE]
@@ -95,6 +96,18 @@ def test_idle_players_teach_nothing(name):
 @every_learner
 def test_built_in_agents_pass_the_check(env_id, name):
     assert check_agent(name, make(env_id), steps=20) is None
+
+
+@pytest.mark.parametrize(("env_id", "name"), [pair for pair in LEARNERS if pair[1] not in ("random", "oracle")])
+@as_python
+def test_a_state_that_is_not_finite_fails_the_run(env_id, name):
+    run = Run(name, make(env_id), 0, {})
+    curves = run.loop.curves(run.points)
+    run.loop.curves = lambda points: curves
+    assert run.play().regret > 0
+    next(array for array in run.agent.snapshot().values() if array.dtype.kind == "f").flat[0] = np.nan
+    with pytest.raises(FloatingPointError, match="stopped being finite"):
+        run.play()
 
 
 def test_agents_need_no_environment():

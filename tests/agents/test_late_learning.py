@@ -1,8 +1,6 @@
 """Agents credit a late reward to the pull that earned it, or are refused."""
 
 import copy
-from collections import defaultdict
-from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +9,8 @@ import pytest
 
 import mtagents
 from late_conditions import CONDITIONS, GEOMETRIC, TURNS
-from mtenvs.bench import evaluate
+from mtagents.learner import BanditLearner
+from mtenvs.bench import check_agent, evaluate
 from support import ACTIVE, BANDIT, as_python, make, play, small
 
 
@@ -22,6 +21,8 @@ def learned(agent):
 
 class Recorder:
     """An ordinary agent, which writes all its actions into one array."""
+
+    off_policy = True
 
     def __init__(self, turns):
         self.turns, self.actions, self.acts, self.updates = turns, np.zeros(3, int), 0, []
@@ -138,105 +139,65 @@ def test_a_team_of_copies_that_cannot_take_late_rewards_says_so():
         evaluate(team, make(BANDIT, delay=3))
 
 
-class Remembers:
-    def __init__(self):
-        self.earned, self.steps = defaultdict(float), 0
-
+class Undeclared:
     def act(self, observation):
-        self.steps += 1
-        return self.choose()
-
-    def choose(self):
-        self.arm = self.steps % 2
-        return self.arm
+        return 0 * observation
 
     def update(self, observation, action, reward, following):
-        self.earned[self.arm] += reward / self.steps
+        pass
 
 
-class Forgets(Remembers):
-    def act(self, observation):
-        if not hasattr(self, "pulls"):
-            self.pulls = [0, 0]
-        return super().act(observation)
-
-    def update(self, observation, action, reward, following):
-        self.pulls[action] += self.steps > 0
-        self.latest = SimpleNamespace(arm=action).arm, reward
+class UndeclaredBatch(Undeclared):
+    batched = True
 
 
-class Lists(Remembers):
-    def act(self, observation):
-        self.earned["latest"] = 0
-        return 0
-
-    def update(self, observation, action, reward, following):
-        self.earned[self.earned["latest"]] += reward
+class UndeclaredCompiled(BanditLearner):
+    def __init__(self, n_players, n_arms):
+        super().__init__(n_players, n_arms)
+        self.state = mtagents.Random(n_players, n_arms).state
 
 
-class Logs:
-    def __init__(self):
-        self.events, self.steps, self.total = [], 0, 0.0
-
-    def act(self, observation):
-        self.steps += 1
-        self.events.append("act")
-        return self.steps % 2
-
-    def update(self, observation, action, reward, following):
-        self.total += reward
-        self.events.append((self.steps, reward))
-
-
-class Wraps:
-    def __init__(self):
-        self.inner = Lists()
-
-    def act(self, observation):
-        return self.inner.act(observation)
-
+class Overriding(mtagents.IndIMED):
     def update(self, *step):
-        self.inner.update(*step)
+        super().update(*step)
 
 
+@pytest.mark.parametrize("agent", [Undeclared, UndeclaredBatch, UndeclaredCompiled, Overriding])
 @as_python
-def test_an_agent_that_remembers_its_latest_step_is_refused_unless_it_says_otherwise():
+def test_an_agent_takes_late_rewards_only_if_it_declares_that_it_can(agent):
     arguments = {"means": [[0.9, 0.1]], "horizon": 10}
-    env = gym.make(BANDIT, delay=2, **arguments)
-    for agent in (Remembers, type("Child", (Remembers,), {"act": lambda self, seen: Remembers.act(self, seen)})):
-        with pytest.raises(ValueError, match=r"act sets self\.arm and its update reads it"):
-            evaluate(agent, env, per_player=True)
-    for agent in (Lists, Wraps):
-        with pytest.raises(ValueError, match="Lists's update ignores its action"):
-            evaluate(agent, env, per_player=True)
-    for agent in (Forgets, Logs, type("Sure", (Remembers,), {"off_policy": True})):
-        assert evaluate(agent, env, per_player=True).regret == pytest.approx(4)
-    assert evaluate(Remembers, gym.make(BANDIT, **arguments), per_player=True).regret == pytest.approx(4)
+    late, ways = gym.make(BANDIT, delay=2, **arguments), [{}, *[{"per_player": True}] * (agent is Undeclared)]
+    evaluate(agent, gym.make(BANDIT, **arguments))
+    for params in ways:
+        for attempt in (mtagents.make, evaluate, check_agent) if agent is not UndeclaredBatch else (evaluate,):
+            with pytest.raises(ValueError, match="only if it declares off_policy = True"):
+                attempt(agent, late, **params)
+        with pytest.raises(ValueError, match="cannot take late rewards"):
+            evaluate(type("Text", (agent,), {"off_policy": "false"}), late, **params)
+        assert evaluate(type("Declared", (agent,), {"off_policy": True}), late, **params).regret >= 0
 
 
 @pytest.mark.parametrize("arguments", [{"delay": 1, "horizon": 3}, {"delay": GEOMETRIC}])
+@pytest.mark.parametrize("agent", ["ind-ucb", mtagents.freeze(lambda rows: rows[:, :4], "last")])
 @as_python
-def test_a_loop_that_copies_late_rewards_is_stopped(arguments):
+def test_a_copy_of_late_rewards_is_refused_at_the_first_step(agent, arguments):
     env = make(ACTIVE, **arguments)
-    agent, observation = mtagents.make("ind-ucb", env), env.reset(seed=0)[0]
-    with pytest.raises(ValueError, match="credited the wrong pulls"):
-        while env.running:
-            following, *_, info = env.step(action := agent.act(observation))
-            agent.update(observation, action, np.array(info["rewards"]), following)
-            observation = following
+    agent, observation = mtagents.make(agent, env), env.reset(seed=0)[0]
+    following, *_, info = env.step(action := agent.act(observation))
+    with pytest.raises(ValueError, match="update_matched"):
+        agent.update(observation, action, np.array(info["rewards"]), following)
 
 
-@pytest.mark.parametrize("form", [np.array, np.asanyarray])
 @as_python
-def test_a_loop_may_look_up_the_paid_steps_itself(form):
+def test_a_loop_may_look_up_the_paid_steps_itself():
     env, steps = make(ACTIVE, delay=3), []
     agent, observation = mtagents.make("ind-ucb", env), env.reset(seed=0)[0]
     while env.running:
         steps.append((observation, agent.act(observation)))
         observation, *_, info = env.step(steps[-1][1])
         if len(steps) > 3:
-            agent.update(*steps[-4], form(info["rewards"]), observation)
-    np.testing.assert_equal(agent.state.tally, evaluate("ind-ucb", env, 0).agent.state.tally)
+            agent.update_matched(*steps[-4], info["rewards"], observation)
+    np.testing.assert_equal(learned(agent), learned(evaluate("ind-ucb", env, 0).agent))
 
 
 def test_sync_in_rounds_is_refused_where_rounds_are_not_shown():

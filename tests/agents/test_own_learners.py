@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mtagents
-from mtagents.learner import BanditLearner
+from mtagents.core.learner import BanditLearner
 from mtenvs.bench import evaluate
 from support import ACTIVE, BANDIT, make
 

@@ -154,5 +154,5 @@ def test_late_rewards_that_lost_their_pulls_are_refused():
     env = make(BANDIT, delay=2)
     agent, (observation, _) = mtagents.make(mtagents.freeze(greedy, "own-statistics"), env), env.reset(seed=0)
     following, *_, info = env.step(action := agent.act(observation))
-    with pytest.raises(ValueError, match="no longer say which pulls"):
+    with pytest.raises(ValueError, match="do not say which pulls"):
         agent.update(observation, action, info["rewards"].copy(), following)

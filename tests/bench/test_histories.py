@@ -19,6 +19,8 @@ SHORT = {"horizon": 12}
 class Cycling:
     batched = True
 
+    off_policy = True
+
     def __init__(self, seeds, action_space):
         self.count = np.max(action_space.nvec if action_space.shape else action_space.n)
         self.actions = np.add.outer(seeds, np.zeros(action_space.shape, int))

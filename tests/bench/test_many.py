@@ -21,6 +21,8 @@ TURNS = "mtenvs/ActiveSetBanditTurns-v0"
 class Hash:
     """Acts on a running hash of all that it is told, so that any difference in its calls changes its run."""
 
+    off_policy = True
+
     def __init__(self, action_space, seed):
         self.space, self.hash, self.updates = action_space, seed, 0
         self.count = int(np.max(getattr(action_space, "nvec", None) if action_space.shape else action_space.n))
@@ -52,6 +54,8 @@ def row(value, copy):
 
 class Hashes:
     batched = True
+
+    off_policy = True
 
     def __init__(self, action_space, seeds, n_copies):
         self.copies, self.n_copies = [Hash(action_space, seed) for seed in seeds], n_copies

@@ -110,6 +110,8 @@ def test_an_agent_that_learns_as_it_plays_observes_a_players_features(env_id):
 
 
 class Follower:
+    off_policy = True
+
     def __init__(self, player):
         self.player, self.earned = player, 0.0
 

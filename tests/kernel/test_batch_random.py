@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mtkernel.batch_random import STRETCH, betas
 from mtkernel.jit import bind, call
 from mtkernel.random import beta
+from mtkernel.random.batches import STRETCH, betas
 
 
 @pytest.mark.parametrize("shapes", [(1.0, 1.0), (0.3, 2.0), (2.5, 40.0), (1e6, 3e6)], ids=str)

@@ -13,9 +13,10 @@ import pytest
 
 import mtenvs  # noqa: F401
 from mtenvs.core.copies import PerCopy, dynamics_of
-from mtkernel import cache, compiler, jit, scans
+from mtkernel import jit, scans
+from mtkernel.backend import cache, compiler
+from mtkernel.backend.reach import Reach
 from mtkernel.jit import bind, call, is_compiling
-from mtkernel.reach import Reach
 from support import python
 
 HELPERS = """

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from mtkernel import scans
-from mtkernel.failures import CompileError
-from mtkernel.jit import bind, call, kernel, method
-from mtkernel.loops import by_eights, independent
+from mtkernel.jit import CompileError, bind, by_eights, call, independent, kernel, method
 from mtkernel.prefetch import prefetch
 from mtkernel.random import below, beta, gamma, normal, uniform
 

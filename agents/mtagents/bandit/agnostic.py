@@ -8,10 +8,10 @@ import numpy as np
 from mtagents.bandit.bounds import Bounds, new_bounds, observe, observe_no_reward, propose, share
 from mtagents.bandit.news import NUMBERS_AN_ARM
 from mtagents.bandit.robustagg import BoundsLearner
-from mtagents.learner import log_horizon, new_stream
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import Exchange, Sync, finish_exchange, is_free, new_exchange, note_rewards, start_round
-from mtagents.snapshots import COUNT, FINITE, Ranges
+from mtagents.core.exchange import Exchange, Sync, finish_exchange, is_free, new_exchange, note_rewards, start_round
+from mtagents.core.learner import log_horizon, new_stream
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel, rolled

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mtagents.learner import BanditLearner
-from mtagents.team import ANY_REWARD, UNIT_RANGE
+from mtagents.core.learner import BanditLearner
+from mtagents.core.team import ANY_REWARD, UNIT_RANGE
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 
@@ -18,6 +18,8 @@ class TallyLearner(BanditLearner):
         gaussian: Whether `noise` was given.
         variance: The rewards' variance, or its bound of ¼ for rewards in [0, 1].
     """
+
+    off_policy = True
 
     def __init__(self, n_players: int, n_arms: int, noise: float | None = None) -> None:
         super().__init__(n_players, n_arms, UNIT_RANGE if noise is None else ANY_REWARD)

@@ -12,7 +12,7 @@ import numpy as np
 
 from mtagents.bandit.beta_tail import attempt, attempt_chance
 from mtagents.bandit.tally import Tally, credit
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel.arrays import Floats, Players, Streams
 from mtkernel.jit import kernel
 from mtkernel.random import beta, uniform

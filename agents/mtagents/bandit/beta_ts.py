@@ -18,12 +18,12 @@ from mtagents.bandit.beta_screen import (
     visit,
 )
 from mtagents.bandit.tally import Tally, counts_waiting, new_tally, record
-from mtagents.learner import new_stream
-from mtagents.protocol import Round, active_players
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round, active_players
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
-from mtkernel.batch_random import betas
 from mtkernel.jit import rolled, unsigned
+from mtkernel.random.batches import betas
 
 _BATCH = 256  # Players join a batch until it has this many contenders, which are then drawn at once.
 _VECTOR = 8

@@ -10,13 +10,12 @@ from mtagents.bandit.memory import spare_zeros
 from mtagents.bandit.news import new_sent, send
 from mtagents.bandit.tally import credit
 from mtagents.bandit.weighted_bound import may_reach, pooled_bound, upper_bound, value
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import Exchange, senders
-from mtagents.snapshots import COUNT, FINITE, Ranges
+from mtagents.core.exchange import Exchange, senders
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Flags, Floats, Ints
-from mtkernel.jit import kernel, unsigned
-from mtkernel.loops import independent
+from mtkernel.jit import independent, kernel, unsigned
 from mtkernel.prefetch import prefetch
 from mtkernel.scans import first_largest
 

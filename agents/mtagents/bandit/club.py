@@ -8,9 +8,7 @@ import numpy as np
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.news import NUMBERS_AN_ARM, new_sent, send
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
-from mtagents.learner import new_stream
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import (
+from mtagents.core.exchange import (
     Communicating,
     Exchange,
     Sync,
@@ -21,8 +19,10 @@ from mtagents.sharing.exchange import (
     senders,
     start_round,
 )
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtagents.sharing.graph import Graph, by_size, new_graph, newest_cluster, next_split, note_move
-from mtagents.snapshots import COUNT, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel

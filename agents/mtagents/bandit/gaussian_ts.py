@@ -8,9 +8,7 @@ import numpy as np
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.news import NUMBERS_AN_ARM, new_sent, send
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
-from mtagents.learner import log_horizon, new_stream
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import (
+from mtagents.core.exchange import (
     Communicating,
     Exchange,
     Sync,
@@ -21,12 +19,13 @@ from mtagents.sharing.exchange import (
     senders,
     start_round,
 )
-from mtagents.snapshots import COUNT, FINITE, Ranges
+from mtagents.core.learner import log_horizon, new_stream
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
-from mtkernel.jit import kernel
+from mtkernel.jit import independent, kernel
 from mtkernel.largest_draw import largest_normal
-from mtkernel.loops import independent
 
 
 @counts_waiting

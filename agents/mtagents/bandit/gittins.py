@@ -8,8 +8,8 @@ import numpy as np
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
 from mtagents.bandit.tournament import beats, play_all, replay
-from mtagents.protocol import Round, active_players
-from mtagents.snapshots import Ranges
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import Ranges
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Ints, Players
 from mtkernel.jit import kernel

@@ -7,10 +7,11 @@ import numpy as np
 
 from mtagents.bandit.news import NUMBERS_AN_ARM
 from mtagents.bandit.tally import Tally, counts_waiting
-from mtagents.divergence import entropy, inside
-from mtagents.protocol import Round, active_players
+from mtagents.core.divergence import entropy, inside
+from mtagents.core.exchange import Exchange, finish_exchange, is_free, note_rewards, senders, start_round
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtagents.sharing.checks import first_index, own_index, shared_index, trust
-from mtagents.sharing.exchange import Exchange, finish_exchange, is_free, note_rewards, senders, start_round
 from mtagents.sharing.population import (
     ALONE,
     Population,
@@ -25,10 +26,8 @@ from mtagents.sharing.population import (
     typical_peers,
     weigh_groups,
 )
-from mtagents.snapshots import COUNT, Ranges
 from mtkernel.arrays import Floats, Ints, Streams
-from mtkernel.jit import kernel, rolled
-from mtkernel.loops import independent
+from mtkernel.jit import independent, kernel, rolled
 from mtkernel.random import below
 
 # Work recurs when a count has grown by these factors, so its share of the time fades.

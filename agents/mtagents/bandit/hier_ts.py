@@ -7,12 +7,12 @@ import numpy as np
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.hier_rule import OVERDUE, PULLS, SEEN, HierState, refit_if_due, refresh
 from mtagents.bandit.tally import new_tally
-from mtagents.learner import new_stream
+from mtagents.core.exchange import Communicating, Sync, is_free, new_exchange
+from mtagents.core.learner import new_stream
 from mtagents.sharing.checks import draw_patience
-from mtagents.sharing.exchange import Communicating, Sync, is_free, new_exchange
 from mtagents.sharing.population import new_population
+from mtagents.sharing.similarity import Similarity
 from mtagents.sharing.summary import summarise
-from mtagents.similarity import Similarity
 from mtkernel import checks
 from mtkernel.arrays import Floats
 from mtkernel.jit import call, kernel
@@ -74,6 +74,13 @@ class HierTS(Communicating, TallyLearner):
             slope=slope,
             weight=(1 - slope**2) / (4 * slope**2 * self.variance) if self.gaussian else 1.0,
         )
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take back a snapshot, or start afresh from one that holds only the counts."""
+        if "means" not in arrays:
+            self.take_tally(arrays["tally.pulls"], arrays["tally.earned"])
+            arrays = self.snapshot() | arrays
+        super().restore(arrays)
 
     def take_tally(self, pulls: Floats, earned: Floats) -> None:
         """Start a new agent from each player's pulls of each arm and the sums of their rewards."""

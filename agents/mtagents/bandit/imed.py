@@ -9,8 +9,8 @@ from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.memory import spare_zeros
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
 from mtagents.bandit.tournament import new_winners, play_all, replay
-from mtagents.divergence import entropy, inside
-from mtagents.protocol import Round, active_players
+from mtagents.core.divergence import entropy, inside
+from mtagents.core.protocol import Round, active_players
 from mtkernel.arrays import Floats, Ints, Players
 from mtkernel.jit import kernel, unsigned
 

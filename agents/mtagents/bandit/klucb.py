@@ -7,9 +7,9 @@ import numpy as np
 
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
-from mtagents.divergence import entropy, upper_bound
-from mtagents.protocol import Round, active_players
-from mtagents.snapshots import COUNT, FINITE, Ranges
+from mtagents.core.divergence import entropy, upper_bound
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mtagents.sharing.exchange import Exchange, is_free
+from mtagents.core.exchange import Exchange, is_free
 from mtkernel.arrays import Floats
 from mtkernel.jit import kernel
 

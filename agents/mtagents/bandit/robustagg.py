@@ -7,9 +7,7 @@ import numpy as np
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.bounds import Bounds, new_bounds, note_pull, observe, propose, share
 from mtagents.bandit.news import NUMBERS_AN_ARM
-from mtagents.learner import log_horizon
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import (
+from mtagents.core.exchange import (
     Communicating,
     Exchange,
     Sync,
@@ -18,6 +16,8 @@ from mtagents.sharing.exchange import (
     note_rewards,
     start_round,
 )
+from mtagents.core.learner import log_horizon
+from mtagents.core.protocol import Round, active_players
 from mtkernel import checks
 from mtkernel.arrays import Floats
 from mtkernel.jit import rolled

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mtagents.bandit.memory import spare_zeros
-from mtagents.protocol import Round, active_players, waiting_methods
-from mtagents.snapshots import COUNT, FINITE, Ranges
+from mtagents.core.protocol import Round, active_players, waiting_methods
+from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel, method
 

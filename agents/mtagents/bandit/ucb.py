@@ -8,9 +8,9 @@ import numpy as np
 from mtagents.bandit.base import TallyLearner
 from mtagents.bandit.tally import Tally, counts_waiting, credit, new_tally, record
 from mtagents.bandit.tournament import new_winners, play_all, replay
-from mtagents.learner import log_horizon
-from mtagents.protocol import Round, active_players
-from mtagents.snapshots import UNBOUNDED, Ranges
+from mtagents.core.learner import log_horizon
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import UNBOUNDED, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints, Players
 from mtkernel.jit import kernel, unsigned

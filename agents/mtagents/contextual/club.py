@@ -19,9 +19,7 @@ from mtagents.contextual.regression import (
     stop_waiting,
     wait,
 )
-from mtagents.learner import new_stream
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import (
+from mtagents.core.exchange import (
     Communicating,
     Exchange,
     Sync,
@@ -32,8 +30,10 @@ from mtagents.sharing.exchange import (
     senders,
     start_round,
 )
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtagents.sharing.graph import Graph, by_size, distance, new_graph, newest_cluster, next_split, note_move
-from mtagents.snapshots import COUNT, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel, rolled

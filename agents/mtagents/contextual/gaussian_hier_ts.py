@@ -14,9 +14,9 @@ from mtagents.contextual.regression import (
     new_regressions,
     observe,
 )
-from mtagents.learner import new_stream
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import Communicating, Exchange, Sync, new_exchange, note_rewards, start_round
+from mtagents.core.exchange import Communicating, Exchange, Sync, new_exchange, note_rewards, start_round
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round, active_players
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Streams
 from mtkernel.jit import call, kernel

@@ -25,10 +25,10 @@ from mtagents.contextual.learner import ContextualLearner
 from mtagents.contextual.population import ALONE, Weighed
 from mtagents.contextual.regression import new_regressions
 from mtagents.contextual.reviews import Review, new_knowledge, refit_team, review_alone, shared_posteriors
-from mtagents.learner import new_stream
+from mtagents.core.exchange import Communicating, Sync, is_free, new_exchange
+from mtagents.core.learner import new_stream
+from mtagents.saving.snapshots import COUNT, restored, saved_arrays
 from mtagents.sharing.checks import draw_patience
-from mtagents.sharing.exchange import Communicating, Sync, is_free, new_exchange
-from mtagents.snapshots import COUNT, restored, saved_arrays
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import bind

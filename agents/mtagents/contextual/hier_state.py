@@ -16,9 +16,9 @@ from mtagents.contextual.regression import (
     observe,
     renew,
 )
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import Exchange, finish_exchange, is_free, note_rewards, senders, start_round
-from mtagents.snapshots import COUNT, FINITE, Ranges
+from mtagents.core.exchange import Exchange, finish_exchange, is_free, note_rewards, senders, start_round
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel, rolled
 from mtkernel.random import uniform

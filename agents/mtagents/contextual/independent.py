@@ -11,8 +11,8 @@ from mtagents.contextual.regression import (
     new_regressions,
     observe,
 )
-from mtagents.learner import new_stream
-from mtagents.protocol import Round, active_players
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round, active_players
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
 from mtkernel.jit import kernel

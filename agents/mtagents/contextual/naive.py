@@ -6,8 +6,8 @@ from mtagents.contextual.choice import optimistic_arm
 from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, linucb_width, ridge_and_error
 from mtagents.contextual.pools import Pools, contribute, exchange_news, new_pools, view, viewed_estimates
 from mtagents.contextual.regression import load_event, stop_all_waiting, wait
-from mtagents.protocol import Round, active_players
-from mtagents.sharing.exchange import Communicating, Exchange, Sync, new_exchange, note_rewards, start_round
+from mtagents.core.exchange import Communicating, Exchange, Sync, new_exchange, note_rewards, start_round
+from mtagents.core.protocol import Round, active_players
 from mtkernel.arrays import Floats
 
 

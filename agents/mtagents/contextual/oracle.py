@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtagents.learner import Learner
-from mtagents.protocol import Round, active_players
-from mtagents.team import Observed
+from mtagents.core.learner import Learner
+from mtagents.core.protocol import Round, active_players
+from mtagents.core.team import Observed
 from mtkernel import checks
 from mtkernel.arrays import Floats
 
@@ -41,6 +41,8 @@ class ContextualOracle(Learner):
     With z as the inner product of an arm's features and θ, the arm's score is c₁z + c₂z² + c₃z³ plus its entry of
     `offsets` (players × arms), where c holds the `coefficients`.
     """
+
+    off_policy = True
 
     def __init__(
         self,

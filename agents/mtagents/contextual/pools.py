@@ -10,8 +10,8 @@ import numpy as np
 
 from mtagents.contextual.factor import absorb_sums, add_outer, copy_matrix, set_diagonal
 from mtagents.contextual.regression import Regressions, new_regressions, observe, renew
-from mtagents.sharing.exchange import Exchange, finish_exchange, is_free, senders
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.core.exchange import Exchange, finish_exchange, is_free, senders
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mtagents.contextual.evidence import Evidence, Gaussians, mix, sweep, weigh
 from mtagents.contextual.spread import even, find_spikes, refit_variances
-from mtagents.snapshots import FINITE, Ranges
+from mtagents.saving.snapshots import FINITE, Ranges
 from mtkernel.arrays import Floats, Ints
 
 Weighed: TypeAlias = tuple[Evidence, Evidence]  # the players' evidence within a group, and within the cloud

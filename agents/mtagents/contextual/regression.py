@@ -17,8 +17,8 @@ from mtagents.contextual.factor import (
     set_diagonal,
     solve,
 )
-from mtagents.protocol import Round, active_players, waiting_methods
-from mtagents.snapshots import COUNT, FINITE, Ranges
+from mtagents.core.protocol import Round, active_players, waiting_methods
+from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel.arrays import Flags, Floats
 from mtkernel.jit import kernel, unsigned
 

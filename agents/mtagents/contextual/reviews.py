@@ -11,7 +11,7 @@ import numpy as np
 from mtagents.contextual.evidence import Gaussians, regress, sweep
 from mtagents.contextual.population import ALONE, Population, Weighed, new_population, posteriors, refit
 from mtagents.contextual.spread import even
-from mtagents.snapshots import Ranges
+from mtagents.saving.snapshots import Ranges
 from mtkernel.arrays import Floats, Ints
 
 _SLOPES, _INTERCEPT, _NOISE = range(3)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.divergence import shortfall
+from mtagents.core.divergence import shortfall
 from mtagents.mdp.experience import NO_EDGE, Experience
 from mtagents.mdp.model import Model, hidden_loss, own_value, solve, solve_alone
 from mtagents.mdp.population import Population
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel
 

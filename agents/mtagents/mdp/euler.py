@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtagents.core.protocol import Round, active_players
 from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, beats, follow_plans, pair_of, remember
-from mtagents.protocol import Round, active_players
 from mtkernel import checks
 from mtkernel.arrays import Floats
 from mtkernel.jit import kernel

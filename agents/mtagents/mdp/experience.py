@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtagents.learner import Learner
-from mtagents.observed import Observed
-from mtagents.protocol import Round, active_players
-from mtagents.snapshots import COUNT, Ranges
-from mtagents.team import UNIT_RANGE
+from mtagents.core.learner import Learner
+from mtagents.core.observed import Observed
+from mtagents.core.protocol import Round, active_players
+from mtagents.core.team import UNIT_RANGE
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel, method

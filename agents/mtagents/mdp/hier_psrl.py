@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.learner import new_stream
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round, active_players
 from mtagents.mdp.audits import Audits, audit, new_audits, refit_allowance
 from mtagents.mdp.experience import Experience, MDPLearner, follow_plans, pair_of, remember
 from mtagents.mdp.population import (
@@ -20,8 +21,7 @@ from mtagents.mdp.population import (
     refit_dispersions,
 )
 from mtagents.mdp.renewal import Renewal, new_renewal, note_growth, renews
-from mtagents.protocol import Round, active_players
-from mtagents.similarity import DISPERSIONS, Similarity
+from mtagents.sharing.similarity import DISPERSIONS, Similarity
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
 from mtkernel.jit import bind, kernel

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mtagents.mdp.experience import NO_EDGE, Experience
-from mtagents.similarity import DISPERSIONS, pool_dispersions, prior_strength
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.saving.snapshots import COUNT, Ranges
+from mtagents.sharing.similarity import DISPERSIONS, pool_dispersions, prior_strength
 from mtkernel.arrays import Flags, Floats
 from mtkernel.jit import kernel
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.learner import new_stream
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round
 from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, follow_plans, remember
 from mtagents.mdp.renewal import Renewal, new_renewal, note_growth, renews
-from mtagents.protocol import Round
 from mtkernel import checks
 from mtkernel.arrays import Floats, Streams
 from mtkernel.jit import kernel

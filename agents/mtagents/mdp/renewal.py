@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtagents.core.protocol import Round, active_players
 from mtagents.mdp.experience import Experience, pair_of
-from mtagents.protocol import Round, active_players
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel

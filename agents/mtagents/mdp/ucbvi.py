@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtagents.core.protocol import Round
 from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, beats, follow_plans, remember
-from mtagents.protocol import Round
 from mtkernel import checks
 from mtkernel.arrays import Floats
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtagents.protocol import Round
+from mtagents.core.protocol import Round
 from mtagents.regional.window import SoloLearner
 from mtkernel import checks
 from mtkernel.arrays import Ints

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.protocol import Round, is_active
+from mtagents.core.protocol import Round, is_active
 from mtagents.regional.window import NO_ARM, SoloLearner, Window, log_time, new_window, push, window_length
-from mtagents.snapshots import UNBOUNDED, Ranges
+from mtagents.saving.snapshots import UNBOUNDED, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats
 

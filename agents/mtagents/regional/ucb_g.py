@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtagents.learner import new_stream
-from mtagents.protocol import Round, is_active
+from mtagents.core.learner import new_stream
+from mtagents.core.protocol import Round, is_active
 from mtagents.regional.window import NO_ARM, SoloLearner, Window, log_time, new_window, push, window_length
-from mtagents.snapshots import UNBOUNDED, Ranges
+from mtagents.saving.snapshots import UNBOUNDED, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.learner import BanditLearner
-from mtagents.snapshots import COUNT, Ranges
-from mtagents.team import ANY_REWARD
+from mtagents.core.learner import BanditLearner
+from mtagents.core.team import ANY_REWARD
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel
@@ -69,6 +69,8 @@ class SoloLearner(BanditLearner):
     """The base of the learners for one player, on a turns view, with rewards of any size."""
 
     turns = True
+
+    off_policy = True
 
     def __init__(self, n_arms: int) -> None:
         super().__init__(1, n_arms, ANY_REWARD)

@@ -11,13 +11,14 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
-from mtagents.factory import EnvInfo, check_parameters
-from mtagents.features import in_order, like, n_actions_in
-from mtagents.observed import Observed
+from mtagents.adapters.arguments import EnvInfo, check_parameters
+from mtagents.adapters.features import n_actions_in
+from mtagents.core.inputs import in_order, like
+from mtagents.core.observed import Observed
+from mtagents.core.team import TeamAgent
 from mtagents.sb3.relay import Relay, Training
 from mtagents.sb3.settings import POLICY_NEEDS, default_policy, default_settings
 from mtagents.sb3.vec_env import feature_space, lane_observations, lane_space
-from mtagents.team import TeamAgent
 from mtkernel import checks
 from mtkernel.seeds import Stream, generator
 from mtkernel.signatures import inherited_keywords
@@ -49,6 +50,14 @@ class _Trainer:
         if "_training" in vars(self):
             raise TypeError("A Stable-Baselines3 agent cannot be copied mid-run. Use agent.model.save.")
         return super().__getstate__()
+
+    def check_finite(self) -> None:
+        """Refuse a network whose weights have stopped being finite."""
+        if "_training" in vars(self) and not all(part.isfinite().all() for part in self.model.policy.parameters()):
+            raise FloatingPointError(
+                f"The weights of {self.algorithm.__name__} have stopped being finite, so its run is void. Lower the "
+                "learning rate, or rescale the rewards."
+            )
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """Always raises, because Stable-Baselines3's files hold pickles."""

@@ -8,9 +8,9 @@ from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from mtagents.observed import Observed
+from mtagents.core.observed import Observed
 from mtkernel.arrays import Flags, Floats, Ints
-from mtkernel.wrapped import own_rewards
+from mtkernel.payments import own_rewards
 
 
 def lane_space(n_players: int, observed: Observed) -> spaces.Space[Any]:

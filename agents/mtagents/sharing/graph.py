@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.snapshots import Ranges
+from mtagents.saving.snapshots import Ranges
 from mtkernel import limits
 from mtkernel.arrays import Floats
 from mtkernel.jit import kernel

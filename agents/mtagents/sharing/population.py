@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.divergence import entropy, shortfall
+from mtagents.core.divergence import entropy, shortfall
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtagents.sharing.groups import Groups, add_data, new_groups, prior_dispersion
-from mtagents.similarity import DISPERSIONS, normalise, pool_dispersions, worth
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.sharing.similarity import DISPERSIONS, normalise, pool_dispersions, worth
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel
 from mtkernel.random import uniform

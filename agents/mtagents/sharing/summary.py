@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from mtagents.sharing.population import ALONE, Population
-from mtagents.similarity import DISPERSIONS, Similarity
+from mtagents.sharing.similarity import DISPERSIONS, Similarity
 from mtkernel.arrays import Floats, Ints
 
 _DISTINCT = 2.0  # Two groups are shown as one if their means differ by less, as a mean squared z-score.

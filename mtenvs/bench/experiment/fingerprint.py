@@ -9,9 +9,8 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
-from numba.core.dispatcher import Dispatcher
-
 from mtenvs.bench.experiment.user_code import module_named_by
+from mtkernel.jit import Dispatcher
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl", "__doc__"}
 _BOOKKEEPING |= {"__dataclass_fields__", "__dataclass_params__", "__annotations__", "__orig_bases__", "__parameters__"}

@@ -18,7 +18,7 @@ from mtenvs.bench.play.environments import make_env, playable
 from mtenvs.bench.play.evaluation import build_agent
 from mtenvs.bench.play.instances import takes_instance_seed
 from mtenvs.interfaces.base import ProblemEnv
-from mtkernel.compiler import seed_numba
+from mtkernel.jit import seed_numba
 
 FINISHED, FAILED = "finished", "failed"
 REGISTRIES: tuple[dict[str, Any], ...] = (gymnasium.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.base import Agent
+from mtagents.core.agent import Agent
 from mtenvs.bench.play.batched import SUPPLIED, is_batched
 from mtenvs.core.families import given_only
 from mtenvs.core.problem import Problem
@@ -68,7 +68,7 @@ def agent_defaults(agent: Any, factory: Any, params: Mapping[str, object], env: 
     factory = resolve_name(factory) if isinstance(factory, str) and ":" in factory else factory
     is_prebuilt = agent is factory
     # The copies of a single-task agent all have the same parameters.
-    if type(agent).__module__ == "mtagents.per_player":
+    if type(agent).__module__ == "mtagents.adapters.per_player":
         agent = next(iter(agent.copies.values() if isinstance(agent.copies, dict) else agent.copies))
     found = _parameters_of(agent, is_prebuilt)
     if isinstance(factory, partial):

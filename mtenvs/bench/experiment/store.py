@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mtagents.archive import Archive, read_archive
+from mtagents.saving.archive import Archive, read_archive
 from mtenvs.bench.experiment.jobs import FAILED, Row
 from mtenvs.bench.experiment.manifest import FORMAT_VERSION, Manifest, as_json, read_manifest
 from mtenvs.core.scores import ACTION_CLASSES

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from mtagents.trained import Trained
+from mtagents.adapters.trained import Trained
 from mtenvs.bench.experiment import training_jobs
 from mtenvs.bench.experiment.cells import Cell, Part, Training
 from mtenvs.bench.experiment.fingerprint import Fingerprint

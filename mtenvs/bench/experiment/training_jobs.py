@@ -44,7 +44,7 @@ def check(seeds: Sequence[range], tables: list[dict[str, Any]], data: Payload, t
             completed.append(dict(sorted((rest | _untested(table, tested) | {"seed": seed}).items())))
         for name, params in (agent.open() for agent in agents):
             algorithm = import_module("mtagents.sb3.training").algorithm_of(name)
-            import_module("mtagents.factory").check_parameters(algorithm, params)
+            import_module("mtagents.adapters.arguments").check_parameters(algorithm, params)
         return {"settings": completed}
 
     return checked(settings)

@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 from joblib.externals.loky.backend.process import LokyProcess
 from joblib.externals.loky.backend.utils import kill_process_tree
-from numba.core import event
 
 from mtenvs.bench.experiment.imports import ImportRecord
 from mtenvs.bench.experiment.jobs import Row, unfinished
 from mtenvs.bench.experiment.payloads import Payload
 from mtenvs.bench.experiment.user_code import copies
+from mtkernel.jit import watch_compiling
 
 SLOW_SECONDS = 10.0
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "BLIS")}
@@ -102,7 +102,7 @@ def _serve(connection: Connection, lifeline: Connection, folder: str, started: f
     warnings.filterwarnings("ignore", ".*Overriding environment")  # Each run imports the user's modules afresh.
     record, payloads = ImportRecord(folder, started), list[Payload]()
     sys.path.append(folder)
-    event.register("numba:compiler_lock", _PauseWhileCompiling(connection))
+    watch_compiling(_PauseWhileCompiling(connection))
     gc.freeze()  # What is imported by now stays, so it need not be searched for garbage.
     with suppress(EOFError, ConnectionError):
         while True:
@@ -131,17 +131,11 @@ def _exit_with_parent(lifeline: Connection) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-class _PauseWhileCompiling(event.Listener):
+class _PauseWhileCompiling:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.depth, self.thread = connection, 0, (os.getpid(), threading.get_ident())
 
-    def on_start(self, _: event.Event) -> None:
-        self._change(1)
-
-    def on_end(self, _: event.Event) -> None:
-        self._change(-1)
-
-    def _change(self, step: int) -> None:
+    def __call__(self, step: int) -> None:
         if self.thread == (os.getpid(), threading.get_ident()):
             self.depth += step
             if self.depth == max(step, 0):

@@ -1,12 +1,12 @@
 """The loop in which a batched agent plays many copies of a compiled problem, through its native vector environment."""
 
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from mtagents.core.backlog import Backlog
 from mtenvs.bench.play.batched import as_array
 from mtenvs.core import rules
 from mtenvs.core.active import Drawn, RarelyDrawn
@@ -17,6 +17,7 @@ from mtenvs.core.scores import ACTION_CLASSES
 from mtenvs.interfaces.compiled import CompiledEnv
 from mtenvs.interfaces.vector import TeamVectorEnv, TurnsVectorEnv
 from mtkernel.arrays import Floats, Ints
+from mtkernel.payments import Payment
 
 
 class Counting(NamedTuple):
@@ -94,7 +95,8 @@ class BatchLoop:
     """Plays copies that stay in step, each as the step loop would with its seed."""
 
     def __init__(self, agent: Any, env: Batch, seeds: Sequence[int]) -> None:
-        self.agent, self.env, self._waiting = agent, env, deque[tuple[Any, np.ndarray, Any, int]]()
+        self.agent, self.env = agent, env
+        self._backlog = Backlog(env.problem.n_players, env.by_turns, env.num_envs)
         if getattr(agent, "ignores_features", False):
             env.hide_features()
         self._first_observation = env.reset(seed=seeds)[0]
@@ -114,12 +116,13 @@ class BatchLoop:
                 action = agent.act(observation)
                 if type(action) is not np.ndarray:
                     action = as_array("The action", action)
-                pulls = is_delayed and env.make_room()
+                round_, pulls = clock.item(0), is_delayed and env.make_room()
                 following, reward, _, _, info = env.step(action if action.shape == shape else _fitted(action, shape))
                 earned += reward
                 lost += info["regret"]
                 if is_delayed:
-                    self._pay_late(observation, action, following, 1 if env.by_turns else pulls, info)
+                    payment = self._payment(round_, pulls, info["arrivals"])
+                    self._backlog.deliver(agent.update, (observation, action, following), payment)
                 else:
                     agent.update(observation, action, info["rewards"], following)
                 observation, rounds = following, clock.item(0)
@@ -129,18 +132,16 @@ class BatchLoop:
             curves[..., place] = totals
         return {"reward": curves[0], "regret": curves[1]}
 
-    def _pay_late(self, observation: Any, action: np.ndarray, following: Any, pulls: int, info: dict[str, Any]) -> None:
-        """Fixed delays keep the steps in their order. As in the step loop, an empty round is paid at once."""
-        if pulls:
-            self._waiting.append((observation, action.copy(), following, pulls))
-        else:
-            self.agent.update(observation, action, np.zeros_like(info["rewards"]), following)
-        arrivals = info["arrivals"]
-        while arrivals.size:
-            observation, action, following, pulls = self._waiting.popleft()
-            paid, arrivals, rewards = arrivals[:, :pulls], arrivals[:, pulls:], np.zeros_like(info["rewards"])
-            rewards[:, paid["player"][0] * (not self.env.by_turns)] = paid["reward"]
-            self.agent.update(observation, action, rewards, following)
+    def _payment(self, round_: int, pulls: int, arrivals: np.ndarray) -> Payment:
+        """The copies are paid for the same pulls, so each arrival can have a reward a copy."""
+        paid = zip(
+            arrivals["round"][0].tolist(),
+            arrivals["player"][0].tolist(),
+            arrivals["action"].T,
+            arrivals["reward"].T,
+            strict=True,
+        )
+        return Payment(list(paid), round_, pulls > 0, False)
 
 
 def _fitted(action: np.ndarray, shape: Any) -> np.ndarray:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from mtagents.adapters.arguments import EnvInfo
+from mtagents.adapters.factory import path_of
 from mtagents.catalogue import AGENTS
-from mtagents.factory import EnvInfo, path_of
 from mtkernel import checks
 from mtkernel.signatures import keywords
 
@@ -46,10 +47,14 @@ def builds_batched(agent: object, info: EnvInfo, params: Mapping[str, object]) -
     return not is_built_in and is_batched(factory_of(agent, info), params)
 
 
+def numbers_in(public: Mapping[str, object]) -> dict[str, object]:
+    """The entries of a copy's public knowledge that `per_copy` holds."""
+    return {name: value for name, value in public.items() if isinstance(value, int | float | np.number)}
+
+
 def batch_knowledge(publics: Sequence[Mapping[str, object]], seeds: Sequence[int | None]) -> dict[str, object]:
     """The values of `SUPPLIED`, from each copy's public knowledge and seed."""
-    numbers = [name for name, value in publics[0].items() if isinstance(value, int | float | np.number)]
-    per_copy = {name: np.array([own.get(name, np.nan) for own in publics]) for name in numbers}
+    per_copy = {name: np.array([own.get(name, np.nan) for own in publics]) for name in numbers_in(publics[0])}
     return {"n_copies": len(seeds), "seeds": list(seeds), "per_copy": per_copy}
 
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mtagents.learner import Learner
-from mtagents.protocol import (
+from mtagents.core.learner import Learner
+from mtagents.core.protocol import (
     FINE,
     LearnerState,
     Round,
@@ -22,8 +22,7 @@ from mtenvs.core.rules import Dynamics, State, is_over, movers, play, start_epis
 from mtenvs.interfaces.single import TeamEnv, TurnsEnv
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
-from mtkernel.compiler import outline
-from mtkernel.jit import bind, kernel, unsigned
+from mtkernel.jit import bind, kernel, outline, unsigned
 
 # Compiled code cannot be interrupted, so it returns to Python after weighing about this many actions.
 _WORK_PER_CALL = 2_000_000

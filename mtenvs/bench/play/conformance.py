@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.utils.env_checker import data_equivalence
 
-from mtagents.factory import env_info
+from mtagents.adapters.arguments import env_info
 from mtenvs.bench.play.environments import Env, playable
 from mtenvs.bench.play.evaluation import agent_metrics, build_agent
 from mtenvs.bench.play.step_loops import loop_class
@@ -66,7 +66,7 @@ def _play(source: object, params: dict[str, object], env: Any, steps: int) -> li
     start = env.reset(seed=0)
     info, budget = env_info(env), env.unwrapped.budget if isinstance(env.unwrapped, ProblemEnv) else None
     arguments = copy.deepcopy(source), env, 0, params, None if budget else steps
-    agent = _try("Building the agent", _BUILD.format(", ".join(info.public)), build_agent, *arguments)
+    agent = _try("Building the agent", _BUILD.format(", ".join(info.public)), build_agent, *arguments).agent
     watched = _Watched(agent, info.observation_space)
     loop = loop_class(env)(watched, env, start)
     mend = f"act must return a member of {info.action_space}."

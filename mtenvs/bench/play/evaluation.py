@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.factory import EnvInfo, agent_seed, build, env_info
-from mtagents.learner import Learner
-from mtagents.observed import Observed
-from mtagents.suitability import expect_delay, require_same_instance, require_whole_rounds
-from mtagents.team import TeamAgent
+from mtagents.adapters.arguments import EnvInfo, agent_seed, env_info, expect_delay
+from mtagents.adapters.factory import Built, build
+from mtagents.adapters.suitability import require_same_instance, require_whole_rounds
+from mtagents.core.agent import Agent
+from mtagents.core.learner import Learner
+from mtagents.core.observed import Observed
+from mtagents.core.team import TeamAgent
 from mtenvs.bench.play.batched import (
     SUPPLIED,
     CopyOf,
@@ -95,7 +97,7 @@ class Run:
         # The reset comes first, because a wrapper may use it to change the instance or the horizon.
         start = self.env.reset(seed=np.random.SeedSequence().entropy if seed is None else seed)
         self.points = checkpoints(steps or self.env.unwrapped.budget)
-        played = build_agent(agent, self.env, seed, params, steps)
+        played, self.told = build_agent(agent, self.env, seed, params, steps)
         self.agent, self.loop = _itself(played), _loop(played, self.env, start, compiled and not exact, kernels)
         if exact:
             _add_exact_regret(self.loop, played, self.env.unwrapped)
@@ -106,11 +108,12 @@ class Run:
         curves = self.loop.curves(self.points)
         problem, state = (inner.problem, inner.state) if isinstance(inner, ProblemEnv) else (None, None)
         is_compiled = isinstance(self.loop, CompiledLoop)
-        return result_of(self.loop.agent, problem, state, self.points, curves, time.process_time() - start, is_compiled)
+        built, seconds = Built(self.loop.agent, self.told), time.process_time() - start
+        return result_of(built, problem, state, self.points, curves, seconds, is_compiled)
 
 
 def result_of(
-    agent: object,
+    built: Built,
     problem: Problem | None,
     state: object,
     points: Ints,
@@ -119,6 +122,8 @@ def result_of(
     is_compiled: bool = False,
 ) -> Result:
     """The result of a run that has ended. `curves` holds each score that accumulates, at the points of the budget."""
+    agent = built.agent
+    getattr(_itself(agent), "check_finite", tuple)()
     scores, unit = {name: curve.item(-1) for name, curve in curves.items()}, "steps"
     ranked_by = REGRET if "regret" in scores else REWARD
     if problem is not None:
@@ -132,16 +137,20 @@ def result_of(
     details |= {"_find_rates": problem.rates} if problem and details else {}
     if ranked_by.name in curves:
         details |= {"steps": points, "curve": curves[ranked_by.name], "curves": curves}
-    return Result(ranked_by, scores, agent_metrics(agent), seconds, is_compiled, _itself(agent), unit, **details)
+    return Result(
+        ranked_by, scores, agent_metrics(agent), seconds, is_compiled, _itself(agent), built.told, unit, **details
+    )
 
 
-def build_agent(agent: Any, env: Any, seed: int | None, params: Mapping[str, object], steps: int | None = None) -> Any:
+def build_agent(
+    agent: Any, env: Any, seed: int | None, params: Mapping[str, object], steps: int | None = None
+) -> Built:
     """The agent for a playable environment, in the form that its loop calls. A batched one gets a single copy."""
     info, seed = env_info(env), agent_seed(env, seed)
     if steps:
         info = EnvInfo({**info.public, "steps": steps}, info.observation_space, info.action_space)
     built = new_agent(agent, env, info, [seed], params, [info.public])
-    return OneCopy(built) if is_batched(built) else built
+    return built._replace(agent=OneCopy(built.agent)) if is_batched(built.agent) else built
 
 
 def new_agent(
@@ -151,21 +160,22 @@ def new_agent(
     seeds: Sequence[int | None],
     params: Mapping[str, object],
     publics: Sequence[Mapping[str, object]],
-) -> Any:
+) -> Built:
     """The agent for the copies with these seeds and this public knowledge, with all the methods that a run calls."""
     if not is_factory(agent):
         if params:
             raise ValueError(f"{', '.join(params)} cannot be set on an agent that is already built. Pass its class.")
         expect_delay(agent, info.public)
         require_same_instance(agent, env, publics)
+        told = agent.told_of_instance() if isinstance(agent, Agent) else {}
     elif builds_batched(agent, info, params):
         if refused := {"per_player", *SUPPLIED} & {name for name, value in params.items() if value is not False}:
             raise ValueError(f"A batched agent plays all players of the copies it is given. Remove {min(refused)}.")
         public = {**info.public, **batch_knowledge(publics, seeds)}
-        agent = build(agent, env, EnvInfo(public, info.observation_space, info.action_space), seeds[0], params)
+        agent, told = build(agent, env, EnvInfo(public, info.observation_space, info.action_space), seeds[0], params)
         require_copies(agent, len(seeds))
     else:
-        agent = build(agent, env, info, seeds[0], params)
+        agent, told = build(agent, env, info, seeds[0], params)
     if missing := [name for name in ("act", "update") if not callable(getattr(agent, name, None))]:
         raise ValueError(f"{type(agent).__name__} has no {missing[0]} method. An agent needs {_METHODS}.")
     for name, returned in env.unwrapped.problem.agent_methods.items() if isinstance(env.unwrapped, ProblemEnv) else ():
@@ -173,7 +183,7 @@ def new_agent(
             raise ValueError(
                 f"{type(agent).__name__} has no {name} method. Add {name}(self), which returns {returned}."
             )
-    return agent
+    return Built(agent, told)
 
 
 def agent_metrics(agent: Any) -> dict[str, float]:

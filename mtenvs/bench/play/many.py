@@ -8,9 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.factory import EnvInfo, env_info
+from mtagents.adapters.arguments import EnvInfo, env_info
+from mtagents.adapters.factory import Built
 from mtenvs.bench.play.batch_loop import Batch, BatchLoop, new_batch, stays_in_step
-from mtenvs.bench.play.batched import CopyOf, builds_batched, factory_of, is_factory, require_copies
+from mtenvs.bench.play.batched import (
+    SUPPLIED,
+    CopyOf,
+    builds_batched,
+    factory_of,
+    is_factory,
+    numbers_in,
+    require_copies,
+)
 from mtenvs.bench.play.compiled_loop import Kernels
 from mtenvs.bench.play.environments import Env
 from mtenvs.bench.play.evaluation import Run, checkpoints, new_agent, result_of
@@ -150,7 +159,9 @@ class BatchRun:
         self.env, self.batch, shared = env, batch, batch.public
         self.problems = [batch.problem_of(own) for own in range(len(seeds))]
         info = EnvInfo(shared, batch.single_observation_space, batch.single_action_space)
-        self.agent = new_agent(agent, env, info, seeds, params, [shared | own.public for own in self.problems])
+        self.agent, self._told = new_agent(
+            agent, env, info, seeds, params, [shared | own.public for own in self.problems]
+        )
         require_copies(self.agent, len(seeds))
         self.loop = BatchLoop(self.agent, batch, seeds)
 
@@ -162,7 +173,7 @@ class BatchRun:
         seconds = (time.process_time() - start) / count
         return [
             result_of(
-                CopyOf(self.agent, own, count, answers),
+                Built(CopyOf(self.agent, own, count, answers), self._told_of(problem)),
                 problem,
                 self.batch.state_of(own, self.env.state),
                 points,
@@ -171,6 +182,11 @@ class BatchRun:
             )
             for own, problem in enumerate(self.problems)
         ]
+
+    def _told_of(self, problem: CompiledProblem) -> dict[str, object]:
+        """What the agent was told of one copy, as if it had played that alone."""
+        told = {name: value for name, value in self._told.items() if name not in SUPPLIED}
+        return told | (numbers_in(problem.public) if "per_copy" in self._told else {})
 
 
 def _batch_size(factory: object, problem: CompiledProblem, state: State) -> int:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.factory import EnvInfo, build
-from mtagents.learner import Learner
-from mtagents.protocol import LearnerState, Round, act, active_players, clear_active, update
+from mtagents.adapters.arguments import EnvInfo
+from mtagents.adapters.factory import build
+from mtagents.core.learner import Learner
+from mtagents.core.protocol import LearnerState, Round, act, active_players, clear_active, update
 from mtenvs.bench.play.batch_loop import wrap_dynamics
 from mtenvs.bench.play.compiled_loop import Kernels, bind_shared
 from mtenvs.core import rules
@@ -102,7 +103,7 @@ def oracle_for(problem: CompiledProblem) -> Learner:
     told, info = SimpleNamespace(unwrapped=problem), EnvInfo(problem.public | {"turns": False}, None, None)
     mend = f'Labels need a compiled learner that is installed as the agent "{problem.name}/oracle".'
     try:
-        oracle = build("oracle", told, info, 0, {})
+        oracle = build("oracle", told, info, 0, {}).agent
     except ValueError as error:
         raise ValueError(f"{mend} {error}") from error
     if not isinstance(oracle, Learner) or oracle.overrides("act"):

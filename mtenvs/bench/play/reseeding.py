@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from mtagents.learner import Learner
+from mtagents.core.learner import Learner
 
 
 def copy_for(agent: object, seed: int) -> object:

@@ -22,6 +22,8 @@ class Result:
         seconds: CPU time, without compiling.
         compiled: Whether the compiled loop ran.
         agent: The trained agent.
+        told: What the agent's constructor was given of the environment's public knowledge, such as "epsilon". An
+            oracle has "truth". Of an agent that was built already, only those two are known.
         unit: What the budget counts: "rounds", "episodes" or "steps".
         steps: The points of the budget at which `curve` was recorded.
         curve: The ranking score after each of `steps`. Both are empty for a score that exists only at the end.
@@ -37,6 +39,7 @@ class Result:
     seconds: float
     compiled: bool
     agent: object = field(repr=False)
+    told: dict[str, object] = field(repr=False, default_factory=dict)
     unit: str = "steps"
     steps: Ints = field(repr=False, default_factory=lambda: np.zeros(0, np.int64))
     curve: Floats = field(repr=False, default_factory=lambda: np.zeros(0))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pettingzoo
 
-from mtagents.backlog import Backlog
+from mtagents.core.backlog import Backlog
 from mtenvs.interfaces.base import SingleEnv
 from mtkernel.arrays import Floats, Ints
-from mtkernel.wrapped import own_arrivals, own_rewards
+from mtkernel.payments import own_arrivals, own_rewards
 
 
 class StepLoop:
@@ -109,7 +109,7 @@ class ProblemLoop(StepLoop):
         if not self._is_bare:
             arrivals = own_arrivals(info.get("arrivals", payment.arrivals), self._rewards(reward, info))
             payment = payment._replace(arrivals=arrivals)
-        self._backlog.deliver(self.agent, self._observation, action, payment, following)  # type: ignore[union-attr]
+        self._backlog.deliver(self.agent.update, (self._observation, action, following), payment)  # type: ignore[union-attr]
 
     def _spend(self) -> None:
         inner: SingleEnv = self.env.unwrapped

@@ -5,9 +5,9 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtagents.base import Agent
+from mtagents.core.agent import Agent
 from mtagents.preference.tables import MAX_DIM
-from mtagents.snapshots import FINITE, fill, require_within
+from mtagents.saving.snapshots import FINITE, fill, require_within
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.buffers import as_index

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtagents.migrations import from_format_1
 from mtkernel.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Archive(NamedTuple):
@@ -21,6 +20,7 @@ class Archive(NamedTuple):
     labels: dict[str, tuple[str, ...]]
     told: tuple[str, ...]  # the settings that came from the environment's instance
     state: dict[str, np.ndarray]
+    format: int = FORMAT_VERSION
 
 
 def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
@@ -39,7 +39,7 @@ def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
 
 
 def read_archive(path: str | os.PathLike[str]) -> Archive:
-    """Read a file of this or an earlier format."""
+    """Read a file of this or an earlier format, as it was written."""
     with open(path, "rb") as file:
         try:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
@@ -61,10 +61,8 @@ def _unpack(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Archive:
 
     labels = {kind: tuple(map(str, names)) for kind, names in header.get("labels", {}).items()}
     settings, state = {**header["settings"], **section("setting/")}, section("state/")
-    if header["format"] == 1:
-        settings, state = from_format_1(settings, state)
     told = tuple(name for name in header.get("told", ()) if name in settings)
-    return Archive(str(header["class"]), settings, labels, told, state)
+    return Archive(str(header["class"]), settings, labels, told, state, header["format"])
 
 
 def _plain(value: object) -> object:

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.backlog import Backlog
-from mtagents.features import FeatureTracker, history_for, in_order, like, n_actions_in
-from mtagents.observed import refuse_features
+from mtagents.adapters.features import FeatureTracker, history_for, n_actions_in
+from mtagents.core.backlog import MatchesRewards
+from mtagents.core.inputs import in_order, like
+from mtagents.core.observed import Observed, refuse_features
 from mtkernel import checks
 from mtkernel.arrays import Ints
-from mtkernel.payments import payment_of
 from mtkernel.seeds import Stream, generator
 
 _TIE = 1e-9  # Scores that differ by less count as equal, so that rounding decides nothing.
 _HUGE = 1e300
 
 
-class FrozenPolicy:
+class FrozenPolicy(MatchesRewards):
     """Plays a fixed policy on the features of `observe`, which it works out itself unless the environment shows them.
 
     Args:
@@ -63,16 +63,16 @@ class FrozenPolicy:
             raise ValueError('Say on which features the policy was trained, as in observe="statistics".')
         recurrent = checks.flag("recurrent", recurrent)
         self.batched, self.n_copies = n_copies is not None, n_copies or 1
-        self._n_players, self._n_actions, self._by_turns = public["n_players"], n_actions_in(public), public["turns"]
+        self.n_players, self._n_actions, self.turns = public["n_players"], n_actions_in(public), public["turns"]
         self._horizon, self._episodes = public["horizon"], public.get("episodes")
         history = history_for(public, observe, self.n_copies, scheduled if shows_activity is None else shows_activity)
         is_shown = (public.get("observe"), public.get("n_features")) == (observe, history.n_features)
         self.ignores_features, self._n_features = not is_shown, history.n_features
-        self._tracker = None if is_shown else FeatureTracker(history, self._by_turns)
-        movers = 1 if self._by_turns else self._n_players
+        self._tracker = None if is_shown else FeatureTracker(history, Observed.in_public(public), self.turns)
+        movers = 1 if self.turns else self.n_players
         policy = resolve_name(policy) if isinstance(policy, str) else policy
         self._policy, recurrent = _as_function(policy, recurrent, (movers, self._n_features, self._n_actions))
-        if self._by_turns and scheduled and (not is_shown or (recurrent and self._n_players > 1)):
+        if self.turns and scheduled and (not is_shown or (recurrent and self.n_players > 1)):
             raise ValueError(
                 "Under a schedule the turns view does not show the round, and with features it does not show the "
                 f'player. Use the team view, or observe="{observe}" with a policy that is not recurrent.'
@@ -80,14 +80,13 @@ class FrozenPolicy:
         costs = {"training_seconds": training_seconds, "training_steps": training_steps}
         self._costs = {name: checks.real(name, cost) for name, cost in costs.items() if cost is not None}
         # Each player breaks ties in its own order. Otherwise all would try the same arm first.
-        shape = self._n_players, self._n_actions
-        checks.within_limit("copies × players × actions", self.n_copies * self._n_players * self._n_actions)
+        shape = self.n_players, self._n_actions
+        checks.within_limit("copies × players × actions", self.n_copies * self.n_players * self._n_actions)
         if seeds is None:
             self._tie_breaks = _TIE * generator(seed, Stream.AGENT).random((self.n_copies, *shape))
         else:
             self._tie_breaks = _TIE * np.array([generator(own, Stream.AGENT).random(shape) for own in seeds])
-        self._backlog = Backlog(self._n_players, self._by_turns)
-        self._episode_steps = self._horizon * (self._n_players if self._by_turns else 1)
+        self._episode_steps = self._horizon * (self.n_players if self.turns else 1)
         self.reset()
 
     def reset(self) -> None:
@@ -99,7 +98,7 @@ class FrozenPolicy:
         if self._step == self._episode_steps:
             self._begin_episode((self._past_episodes + 1) % (self._episodes or 1))
         player, self._clock = self._player_and_clock()
-        seen = in_order(observation, self._n_players)
+        seen = in_order(observation, self.n_players)
         try:
             features = self._tracker.features(seen, self._clock) if self._tracker else self._rows(seen)
         except ValueError:
@@ -107,20 +106,18 @@ class FrozenPolicy:
                 refuse_features(self, observation)
             raise
         output, state = self._policy(features, self._states.get(player))
-        actions = self._actions(output, self._tie_breaks[:, player, None] if self._by_turns else self._tie_breaks)
+        actions = self._actions(output, self._tie_breaks[:, player, None] if self.turns else self._tie_breaks)
         if self._tracker:
             self._tracker.note_actions(actions, self._clock)
         self._states[player], self._step = state, self._step + 1
         if self.batched:
-            return actions[:, 0] if self._by_turns else actions
-        return like(observation, actions[0], self._by_turns)
+            return actions[:, 0] if self.turns else actions
+        return like(observation, actions[0], self.turns)
 
-    def update(self, observation: Any, action: Any, rewards: Any, next_observation: Any) -> None:
+    def update_matched(self, observation: Any, action: Any, rewards: Any, next_observation: Any) -> None:
         """Add the rewards to the features. The policy does not change."""
-        if self._tracker and (payment := payment_of(rewards)):
-            self._backlog.deliver(self, observation, action, payment, next_observation)
-        elif self._tracker:
-            seen, chosen, earned = (in_order(part, self._n_players) for part in (observation, action, rewards))
+        if self._tracker:
+            seen, chosen, earned = (in_order(part, self.n_players) for part in (observation, action, rewards))
             self._tracker.note_rewards(seen, chosen, earned, self._clock)
 
     def metrics(self) -> dict[str, float]:
@@ -136,9 +133,9 @@ class FrozenPolicy:
 
     def _player_and_clock(self) -> tuple[int, int]:
         """By turns the players alternate, unless each plays a whole episode alone."""
-        if not self._by_turns:
+        if not self.turns:
             return 0, self._step
-        return divmod(self._step, self._horizon) if self._episodes else divmod(self._step, self._n_players)[::-1]
+        return divmod(self._step, self._horizon) if self._episodes else divmod(self._step, self.n_players)[::-1]
 
     def _rows(self, observation: object) -> np.ndarray:
         return np.array(observation, np.float32).reshape(-1, self._n_features)

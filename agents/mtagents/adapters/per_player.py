@@ -1,33 +1,40 @@
 """Turns any single-task agent into a team of independent copies."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from mtagents.backlog import Backlog
-from mtagents.factory import EnvInfo, call_with, env_info
-from mtagents.features import activity_column, in_order, like, n_actions_in
-from mtagents.observed import Observed
-from mtagents.team import TeamAgent
+from mtagents.adapters.arguments import EnvInfo, call_with, env_info
+from mtagents.adapters.features import activity_column, n_actions_in
+from mtagents.core.backlog import MatchesRewards
+from mtagents.core.inputs import in_order, like
+from mtagents.core.observed import Observed
+from mtagents.core.team import TeamAgent
 from mtkernel.arrays import Ints
 from mtkernel.buffers import as_index
-from mtkernel.payments import payment_of
 from mtkernel.seeds import Stream, generator
 
 
 class _Copies:
     copies: Any
 
+    def check_finite(self) -> None:
+        """Refuse a built-in copy in which a number has stopped being finite."""
+        for own in self._each():
+            getattr(own, "check_finite", tuple)()
+
     def metrics(self) -> dict[str, float]:
         """The mean of each of the copies' metrics, over the copies that report it."""
-        copies = self.copies.values() if isinstance(self.copies, dict) else self.copies
-        reports = [own.metrics() for own in copies if callable(getattr(own, "metrics", None))]
+        reports = [own.metrics() for own in self._each() if callable(getattr(own, "metrics", None))]
         names = dict.fromkeys(name for report in reports for name in report)
         return {name: fmean(report[name] for report in reports if name in report) for name in names}
+
+    def _each(self) -> Iterable[Any]:
+        return self.copies.values() if isinstance(self.copies, dict) else self.copies
 
 
 class _Team(_Copies):
@@ -36,9 +43,9 @@ class _Team(_Copies):
     n_actions: int
 
     @property
-    def off_policy(self) -> bool:
-        """Whether all copies can learn from late rewards."""
-        return all(getattr(own, "off_policy", True) for own in self.copies)
+    def off_policy(self) -> bool | None:
+        """Whether all copies can learn from late rewards, or None if one has not said."""
+        return next((said for own in self.copies if (said := getattr(own, "off_policy", None)) is not True), True)
 
     @property
     def best_arms(self) -> Callable[[], Ints]:
@@ -109,7 +116,7 @@ class PerPlayer(_Team, TeamAgent):
             self.copies[own].update(*(_plain(column[own]) for column in event))
 
 
-class PerPlayerOnFeatures(_Team):
+class PerPlayerOnFeatures(_Team, MatchesRewards):
     """The same for an environment with `observe`, where each copy observes its player's features."""
 
     def __init__(
@@ -126,7 +133,7 @@ class PerPlayerOnFeatures(_Team):
                 "With observe, the turns view does not show whose turn it is, so the players cannot have a copy each. "
                 "Use the team view, or leave per_player out."
             )
-        self._column, self._backlog = activity_column(public), Backlog(self.n_players, self.turns)
+        self._column = activity_column(public)
         seen = spaces.Box(box.low[: public["n_features"]], box.high[: public["n_features"]], dtype=box.dtype)
         self._build(agent, env, seen, params, seed)
 
@@ -137,11 +144,8 @@ class PerPlayerOnFeatures(_Team):
             actions[own] = as_index("A copy's action", self.copies[own].act(rows[own]), self.n_actions)
         return like(observation, actions, self.turns)
 
-    def update(self, observation: Any, action: Any, rewards: Any, next_observation: Any) -> None:
+    def update_matched(self, observation: Any, action: Any, rewards: Any, next_observation: Any) -> None:
         """Hand each active copy its own part of the step."""
-        if payment := payment_of(rewards):
-            self._backlog.deliver(self, observation, action, payment, next_observation)
-            return
         rows, actions, earned, following = map(self._rows, (observation, action, rewards, next_observation))
         for own in self._acting(rows):
             self.copies[own].update(rows[own], actions[own].item(), earned[own].item(), following[own])

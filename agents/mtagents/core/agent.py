@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mtagents.archive import Archive, read_archive, write_archive
+from mtagents.saving.archive import Archive, read_archive, write_archive
+from mtagents.saving.migrations import migrated
+from mtagents.saving.snapshots import is_built_in
 from mtkernel.signatures import named_arguments
 
 
@@ -34,13 +36,17 @@ class Agent:
     @classmethod
     def _saved_name(cls) -> str:
         """A user's class may have the name of a built-in one."""
-        return cls.__name__ if cls.__module__.startswith("mtagents.") else f"user's {cls.__name__}"
+        return cls.__name__ if is_built_in(cls) else f"user's {cls.__name__}"
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         agent = super().__new__(cls)
         # Defaults are kept too, so that a saved agent outlives a change to them.
         agent.settings = named_arguments(cls, args, kwargs)
         return agent
+
+    def told_of_instance(self) -> dict[str, object]:
+        """What `mtagents.make` told it of the instance: "epsilon", or the "truth" that an oracle has."""
+        return dict(("epsilon", self.settings[name]) if name == "epsilon" else ("truth", True) for name in self.told)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """What the agent has learned, as named arrays."""
@@ -66,6 +72,7 @@ class Agent:
         if not issubclass(found, cls):
             raise ValueError(f"{path} holds a {archive.kind}, not a {cls.__name__}. Use mtagents.load.")
         try:
+            archive = migrated(archive, {parent.__name__ for parent in found.__mro__ if is_built_in(parent)})
             agent = found(**archive.settings)
             agent.restore(archive.state)
         except (ValueError, TypeError, LookupError, AttributeError) as error:

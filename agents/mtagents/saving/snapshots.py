@@ -42,12 +42,31 @@ def restored(state: Any, saved: Mapping[str, np.ndarray], prefix: str = "") -> A
             fill(value, prefix + name, saved)
         elif prefix + name in saved:  # Format 1 has no plain numbers.
             state = state._replace(**{name: type(value)(saved[prefix + name].item())})
-    ranges = state.ranges() if hasattr(state, "ranges") else {}
+    ranges = _ranges(state)
     for name, value in _saved_fields(state):
-        if isinstance(value, np.ndarray) and (allowed := ranges.get(name, FINITE if _is_ours(state) else None)):
+        if isinstance(value, np.ndarray) and (
+            allowed := ranges.get(name, FINITE if is_built_in(type(state)) else None)
+        ):
             require_within(prefix + name, value, *allowed)
     getattr(state, "rederive", tuple)()
     return state
+
+
+def first_not_finite(state: Any) -> str | None:
+    """The name of a built-in state's array with a NaN, or with an infinity that its ranges do not allow."""
+    for name, value in _saved_fields(state) if is_built_in(type(state)) else ():
+        if isinstance(value, tuple) and (inner := first_not_finite(value)):
+            return f"{name}.{inner}"
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not np.isfinite(value).all():
+            low, high = _ranges(state).get(name, FINITE)
+            if not (np.isfinite(value) | (value == low) | (value == high)).all():
+                return name
+    return None
+
+
+def is_built_in(code: object) -> bool:
+    """Whether a class or a function is one of this package's."""
+    return str(getattr(code, "__module__", "")).startswith("mtagents.")
 
 
 def fill(array: np.ndarray, name: str, saved: Mapping[str, np.ndarray]) -> None:
@@ -63,13 +82,13 @@ def require_within(name: str, array: np.ndarray, low: ArrayLike, high: ArrayLike
         raise ValueError(f"Its {name} holds a value that no run can give.")
 
 
+def _ranges(state: Any) -> Ranges:
+    return state.ranges() if hasattr(state, "ranges") else {}
+
+
 def _saved_fields(state: Any) -> Iterator[tuple[str, Any]]:
     """In a built-in state, plain numbers follow from the settings."""
     for name, value in state._asdict().items():
-        is_saved = isinstance(value, tuple | np.ndarray) or not (value is None or _is_ours(state))
+        is_saved = isinstance(value, tuple | np.ndarray) or not (value is None or is_built_in(type(state)))
         if is_saved and name not in getattr(state, "unsaved", tuple)():
             yield name, value
-
-
-def _is_ours(state: object) -> bool:
-    return type(state).__module__.startswith("mtagents.")

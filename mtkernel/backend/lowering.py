@@ -17,8 +17,8 @@ from numba.core.types.containers import BaseTuple
 from numba.core.typing import Signature
 from numba.np.arrayobj import fix_integer_index, load_item, store_item
 
-from mtkernel import loops, passing
-from mtkernel.passing import COMPOUND, SCALAR
+from mtkernel.backend import loops, passing
+from mtkernel.backend.passing import COMPOUND, SCALAR
 
 ROLLED = "_keeps_loops_rolled"  # an attribute of a state's class
 

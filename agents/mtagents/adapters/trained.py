@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from mtagents.archive import Archive, read_archive, write_archive
+from mtagents.saving.archive import Archive, read_archive, write_archive
 
 if TYPE_CHECKING:
-    from mtagents.frozen import FrozenPolicy
+    from mtagents.adapters.frozen import FrozenPolicy
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,11 @@ class Trained:
         policy = resolve_name("mtagents.sb3.policies:rebuilt")(self.settings["network"], self.arrays)
         params = {name: self.settings[name] for name in ("observe", "shows_activity")}
         costs = {"training_seconds": self.seconds, "training_steps": self.steps}
-        return resolve_name("mtagents.frozen:FrozenPolicy"), {"policy": policy, **params, **costs}
+        return resolve_name("mtagents.adapters.frozen:FrozenPolicy"), {"policy": policy, **params, **costs}
 
     def __call__(self, env: object, /, seed: int | None = None) -> "FrozenPolicy":
         """The frozen agent for one environment, as `mtagents.make` builds it."""
-        return resolve_name("mtagents.factory:make")(self, env, seed)
+        return resolve_name("mtagents.adapters.factory:make")(self, env, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NumPy archive, which holds no pickle, to exactly this path. `mtagents.load` reads it."""

@@ -3,8 +3,7 @@
 import numpy as np
 
 from mtkernel.arrays import Floats, Ints, Streams
-from mtkernel.jit import kernel
-from mtkernel.loops import independent
+from mtkernel.jit import independent, kernel
 from mtkernel.random import STRIDE, scramble
 
 

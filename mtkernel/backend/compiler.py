@@ -11,7 +11,6 @@ import secrets
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -31,9 +30,9 @@ from numba.core.runtime import rtsys
 from numba.core.typing.templates import make_overload_template
 from numba.core.typing.typeof import typeof_impl
 
-from mtkernel import cache, loops, lowering, passing
-from mtkernel.failures import Failure, explain
-from mtkernel.reach import KERNEL, STUB, Reach, is_numba_extended
+from mtkernel.backend import cache, loops, lowering, passing
+from mtkernel.backend.failures import Failure, explain
+from mtkernel.backend.reach import KERNEL, STUB, Reach, is_numba_extended
 
 Signature = tuple[types.Type, ...]
 
@@ -73,13 +72,6 @@ def machine_code(function: Any, arguments: tuple[object, ...]) -> Callable[..., 
         if reach.is_ours() and not reach.opaque:
             _confirmed[call] = reach, [dict(part) for part in _surroundings()], _ready[key][0].entry_point
         return _ready[key][0].entry_point
-
-
-def seed_numba(seed: int) -> None:
-    """Seed compiled code's own `random` and `np.random` with 32 bits. The documented way would need compiling."""
-    helpers = import_module("numba._helperlib")
-    for state in (helpers.rnd_get_py_state_ptr(), helpers.rnd_get_np_state_ptr()):
-        helpers.rnd_seed(state, seed)
 
 
 def outline(values: tuple[object, ...]) -> object:

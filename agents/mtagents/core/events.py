@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtagents.protocol import FINE, LearnerState, Round, activate_alone, learn
+from mtagents.core.protocol import FINE, LearnerState, Round, activate_alone, learn
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel

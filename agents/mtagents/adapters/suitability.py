@@ -5,19 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.base import Agent
-from mtagents.remembering import require_off_policy
-from mtagents.team import TeamAgent
+from mtagents.core.agent import Agent
+from mtagents.core.team import TeamAgent
 
 _ROUNDING = 1e-9
-
-
-def expect_delay(agent: object, public: Mapping[str, object]) -> None:
-    """Tell an agent whether rewards will be late, or refuse it if it could not learn from them."""
-    if delayed := bool(public.get("delayed")):
-        require_off_policy(agent)
-    if isinstance(agent, TeamAgent):
-        agent.delayed, agent.pairing = delayed, None
 
 
 def require_same_instance(agent: object, env: Any, publics: Iterable[Mapping[str, Any]]) -> None:

@@ -14,15 +14,14 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import numba
 import numpy as np
 
-from mtagents.learner import Learner
-from mtagents.protocol import Round, active_players
-from mtagents.snapshots import COUNT, Ranges
+from mtagents.core.learner import Learner
+from mtagents.core.protocol import Round, active_players
+from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel import checks, limits
 from mtkernel.arrays import Ints
-from mtkernel.jit import kernel
+from mtkernel.jit import inlined, kernel
 
 Sync: TypeAlias = int | Literal["adaptive"] | None
 
@@ -92,8 +91,7 @@ def start_round(exchange: Exchange, round_: Round) -> bool:
     return is_due or counts[_FORCED] != 0
 
 
-# Numba returns no array view from a function without reference counting, so this one is inlined.
-@numba.njit(inline="always")
+@inlined
 def senders(exchange: Exchange) -> Ints:
     """The players who have had a reward since the latest exchange."""
     return exchange.players[_SENDERS, : exchange.counts[_N_SENDERS]]

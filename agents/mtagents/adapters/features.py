@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.observed import Observed
+from mtagents.core.inputs import split
+from mtagents.core.observed import Observed
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.buffers import copy_into
@@ -44,30 +45,11 @@ def activity_column(public: Mapping[str, Any]) -> int | None:
     )
 
 
-def in_order(by_name: Any, n_players: int) -> Any:
-    """PettingZoo's dict of all players as the team view has it. Anything else is returned as it is."""
-    if not isinstance(by_name, dict) or "observation" in by_name:
-        return by_name
-    if len(by_name) != n_players:
-        raise ValueError(f"This agent plays whole rounds, so a dict must name all {n_players} players.")
-    each = [by_name[f"player_{player}"] for player in range(n_players)]
-    return {key: [own[key] for own in each] for key in each[0]} if isinstance(each[0], dict) else each
-
-
-def like(observation: object, actions: Ints, by_turns: bool) -> Any:
-    """One environment's actions, in the form that goes with its observation."""
-    if by_turns:
-        return actions.item()
-    if isinstance(observation, dict) and "observation" not in observation:
-        return {f"player_{player}": action for player, action in enumerate(actions.tolist())}
-    return actions
-
-
 class FeatureTracker(HoldsKernels):
     """Keeps the history of a batch of copies from their plain observations, and makes the features from it."""
 
-    def __init__(self, history: History, by_turns: bool) -> None:
-        self.history, self._by_turns = history, by_turns
+    def __init__(self, history: History, observed: Observed, by_turns: bool) -> None:
+        self.history, self._observed, self._by_turns = history, observed, by_turns
         copies, n_players = history.last_rewards.shape
         width = 1 if by_turns else n_players
         self._seen = np.zeros((copies, n_players, max(history.size, 1)))
@@ -108,23 +90,16 @@ class FeatureTracker(HoldsKernels):
         _require_below("Actions", self._actions, self.history.n_actions)
 
     def _read(self, observation: Any) -> None:
-        history, who = self.history, self._players if self._by_turns else self._active
-        if not (history.n_values or history.size):
-            _fill(who, "observation", observation)
-        else:
-            if isinstance(observation, dict):
-                _fill(who, "observation", observation["player" if self._by_turns else "active"])
-                observation = observation["observation"]
-            elif self._by_turns:
-                _fill(pairs := np.zeros((len(who), 2), np.int64), "observation", observation)
-                who[:, 0], observation = pairs.T
-            _fill(seen := np.empty((*who.shape, self._seen.shape[2])), "observation", observation)
-            if history.n_values:
-                _require_below("Observed states", seen, history.n_values)
+        who, seen = split(observation, self._observed, self._by_turns)
+        if who is not None:
+            _fill(self._players if self._by_turns else self._active, "observation", who)
         if self._by_turns:
-            _require_below("Observed players", who, self._seen.shape[1])
-        if history.n_values or history.size:
-            self._seen[np.arange(len(who))[:, None], self._players] = seen
+            _require_below("Observed players", self._players, self._seen.shape[1])
+        if seen is not None:
+            _fill(values := np.empty((*self._players.shape, self._seen.shape[2])), "observation", seen)
+            if self.history.n_values:
+                _require_below("Observed states", values, self.history.n_values)
+            self._seen[np.arange(len(values))[:, None], self._players] = values
 
     @cached_property
     def _write(self) -> Callable[[int, np.ndarray], None]:

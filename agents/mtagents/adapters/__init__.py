@@ -1,0 +1,1 @@
+"""Fits an agent to an environment: building it, a copy for each player, and trained policies."""

@@ -1,0 +1,12 @@
+"""The earlier formats of the regional learners."""
+
+from collections.abc import Set
+
+from mtagents.saving.archive import Archive
+
+
+def migrated(archive: Archive, classes: Set[str]) -> Archive:
+    """The archive of one of these learners in today's format. Any other is returned as it is."""
+    if archive.format == 1 and "best_means" in archive.state:  # UCB-g goes on by the rule that it was saved with.
+        return archive._replace(settings={"caution": 0.0} | archive.settings)
+    return archive

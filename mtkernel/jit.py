@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 from mtkernel.backend import cache
+from mtkernel.backend.casts import signed, unsigned
 from mtkernel.backend.compiler import machine_code, outline
 from mtkernel.backend.failures import CompileError
 from mtkernel.backend.hooks import Dispatcher, seed_numba, watch_compiling
@@ -27,6 +28,7 @@ __all__ = [
     "bind",
     "by_eights",
     "call",
+    "each_of",
     "independent",
     "inlined",
     "is_compiling",
@@ -36,6 +38,7 @@ __all__ = [
     "rolled",
     "row",
     "seed_numba",
+    "signed",
     "unsigned",
     "watch_compiling",
 ]
@@ -43,8 +46,7 @@ __all__ = [
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-# NumPy keeps sums and products of a uint32 to 32 bits, whereas Numba widens them.
-unsigned: Callable[[int], int] = int if numba.config.DISABLE_JIT else numba.uint32
+each_of = numba.literal_unroll  # A kernel's loop needs this around a tuple whose entries differ in type.
 
 
 def kernel(function: Function) -> Function:

@@ -11,7 +11,7 @@ import released
 from support import as_python
 
 RUNS = json.loads((released.FOLDER / "runs.json").read_text())
-REDRAWN = ()  # These make their draws in another order than they did.
+REDRAWN = ("ind-beta-ts",)  # These make their draws in another order than they did.
 SAME_DRAWS = [case for case in RUNS if case.split("_")[1] not in REDRAWN]
 
 

@@ -17,6 +17,11 @@ _LAZY = {
     "freeze": "mtagents.adapters.frozen:freeze",
     "FrozenPolicy": "mtagents.adapters.frozen:FrozenPolicy",
     "Trained": "mtagents.adapters.trained:Trained",
+    "Rule": "mtagents.bandit.rule:Rule",
+    "Sample": "mtagents.bandit.counts:Sample",
+    "Normal": "mtagents.bandit.posteriors:Normal",
+    "Beta": "mtagents.bandit.posteriors:Beta",
+    "pseudo_count": "mtagents.bandit.counts:pseudo_count",
     "PerPlayer": "mtagents.adapters.per_player:PerPlayer",
     "SB3Agent": "mtagents.sb3.agent:SB3Agent",
 }

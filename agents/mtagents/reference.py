@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mtagents.core.learner import Learner, new_stream
 from mtagents.core.observed import Observed
 from mtagents.core.protocol import Round, active_players
+from mtagents.core.team import TeamAgent
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.random import below
@@ -98,3 +99,31 @@ class Oracle(Learner):
         super().__init__(len(self.policy), count, Observed.of(self.policy.shape[1:] or None))
         # The added column serves a bandit's flag 1, or an MDP's end.
         self.state = OracleState(np.pad(self.policy.reshape(self.n_players, -1), ((0, 0), (0, 1)), "edge").copy("C"))
+
+
+class LiveOracle(TeamAgent):
+    """Not a learner: in each round it asks its own environment for the best actions.
+
+    `mtagents.make` gives it as "oracle" where no table can hold the truth: under a user's own dynamics, or where
+    each reset draws a new instance.
+    """
+
+    off_policy = ignores_features = True
+
+    def __init__(self, view: Any) -> None:
+        problem = view.problem
+        super().__init__(problem.n_players, problem.n_actions, Observed.in_public(view.public))
+        self.view = view
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """Always raises, because all that it knows is in its environment."""
+        raise TypeError('This oracle follows its environment, so it cannot be saved. Make "oracle" again instead.')
+
+    def told_of_instance(self) -> dict[str, object]:
+        """The truth."""
+        return {"truth": True}
+
+    def _choose(self, player: int) -> None:
+        super()._choose(player)
+        players = self.round.players[: self.round.n_active[0]]
+        self.round.actions[players] = self.view.best_actions(players)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtenvs.bandit.dynamics import BanditDynamics, LeanDynamics, LogDynamics
+from mtenvs.bandit.dynamics import LeanDynamics
 from mtenvs.bandit.generators import FAMILIES
 from mtenvs.bandit.instance import BanditInstance
 from mtenvs.bandit.rates import lai_robbins
@@ -15,7 +15,7 @@ from mtenvs.bandit.sampling import sampler
 from mtenvs.core.families import Family, draw_instance, family_call, require_sizes, unused_options
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rewards import beta_concentration
-from mtenvs.core.rules import State, action_classes
+from mtenvs.core.rules import State
 from mtenvs.core.schedules import ScheduleOption, build_schedule, table_rounds
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Ints
@@ -23,7 +23,6 @@ from mtkernel.buffers import copy_into
 from mtkernel.seeds import Stream, generator
 
 DEFAULT_HORIZON = 50_000
-_LARGE_TABLE = 100_000
 _DEFAULT_NOISE = 0.5  # No reward in [0, 1] has a larger standard deviation.
 
 
@@ -134,25 +133,19 @@ class MultiTaskBandit(CompiledProblem):
         noise = {"noise": self.noise} if self.noise else {}
         return {"problem": self.name, **sizes, "epsilon": self.instance.epsilon, **noise}
 
-    def scores(self, agent: object, state: object) -> dict[str, float]:
-        """For an agent with `best_arms()`, the simple regret: the sum over the players of those arms' gaps."""
+    def recommended(self, agent: object) -> Ints | None:
+        """What the agent's `best_arms()` gives, if it has that method."""
         if not callable(best_arms := getattr(agent, "best_arms", None)):
-            return {}
+            return None
         copy_into(arms := np.zeros(self.n_players, np.int64), "best_arms()", best_arms())
         if not ((arms >= 0) & (arms < self.n_actions)).all():
             raise ValueError(f"best_arms() must give each player an arm from 0 to {self.n_actions - 1}, not {arms}.")
-        return {"simple_regret": float(self.instance.gaps[np.arange(self.n_players), arms].sum())}
+        return arms
 
-    def dynamics(self) -> BanditDynamics | LeanDynamics | LogDynamics:
-        """The means, with each pull's gap and class."""
-        if self.instance.means.size > _LARGE_TABLE and not len(self.log.values):
-            means = self.instance.means.copy()
-            return LeanDynamics(means, means.max(axis=1), self.subpar, self.concentration, self.noise)
-        means, gaps = self.instance.means.copy(), self.instance.gaps.copy()
-        classes = action_classes(gaps, self.subpar)
-        if len(self.log.values):
-            return LogDynamics(self.log, gaps, classes)
-        return BanditDynamics(means, gaps, classes, self.concentration, self.noise)
+    def dynamics(self) -> LeanDynamics:
+        """The means, and how rewards are drawn around them."""
+        means, log = self.instance.means.copy(), self.log if len(self.log.values) else None
+        return LeanDynamics(means, means.max(axis=1), self.subpar, self.concentration, self.noise, log)
 
     def sampler(self) -> BanditSampler | None:
         """Compiled draws, for the built-in families that have them."""
@@ -170,7 +163,7 @@ class MultiTaskBandit(CompiledProblem):
         """The Lai–Robbins rate of independent play, where rewards are Bernoulli or Gaussian."""
         logged = self.log.values  # Each pair's different rewards are listed once, and then the whole log's.
         is_binary = len(logged) <= 2 * (self.instance.means.size + 1) and ((logged == 0) | (logged == 1)).all()
-        is_known = self.concentration is None and is_binary
+        is_known = self.concentration is None and is_binary and not self.has_own_dynamics
         return {"Lai–Robbins": lai_robbins(self.instance.means, self.noise)} if is_known else {}
 
     def picture(self, state: State, copy: int, last_actions: Ints) -> tuple[Floats, Ints]:

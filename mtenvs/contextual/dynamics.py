@@ -45,6 +45,10 @@ class ContextualDynamics(NamedTuple):
     def next_round(self, state: State, copy: int) -> None:
         _offer_arms(self, state, copy)
 
+    def mean(self, state: State, copy: int, player: int, action: int) -> float:
+        score = state.memory.scores[copy, player, action]
+        return _logistic(score) if self.is_bernoulli else score
+
     def step(self, state: State, copy: int, player: int, action: int) -> tuple[float, float, int]:
         mean, best = _own_and_best(state.memory.scores, copy, player, action)
         residuals = state.memory.log.residuals

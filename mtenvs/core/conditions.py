@@ -48,10 +48,13 @@ class Conditions:
             raise ValueError("delay and batch are for bandits. In an episodic problem, leave them out.")
         if self.observe not in (None, "last") and problem.observation_space is not None:
             raise ValueError('Statistics of late rewards need a problem without observations. Use observe="last".')
-        low, high, batch, log_stay = self.delay
-        rounds = min((-1 / log_stay if log_stay else (low + high) / 2) + batch, max(problem.horizon - low, 1))
         pulls = 0 if problem.schedule else copies * problem.n_players
-        checks.within_limit("The number of rewards in flight", int(rounds * pulls))
+        checks.within_limit("The number of rewards in flight", int(self.rounds_in_flight(problem) * pulls))
+
+    def rounds_in_flight(self, problem: "CompiledProblem") -> float:
+        """About the most rounds whose rewards are late at one time."""
+        low, high, batch, log_stay = self.delay or (0, 0, 0, 0.0)
+        return min((-1 / log_stay if log_stay else (low + high) / 2) + batch, max(problem.horizon - low, 1))
 
     def new_history(self, problem: "CompiledProblem", copies: int) -> History | None:
         """The empty history from which `observe` makes its features."""

@@ -128,19 +128,24 @@ def hold(queue: InFlight, copy: int, player: int, action: int, reward: float) ->
 
 
 @kernel
+def draw_due_round(delay: Delay, round_: int, streams: Streams) -> int:
+    """The round at whose end the rewards of this one arrive. It is drawn from the last of a copy's streams."""
+    if delay.log_stay < 0.0:
+        wait = int(math.log(1.0 - uniform(streams, len(streams) - 1)) / delay.log_stay)
+    else:
+        wait = delay.low + below(streams, len(streams) - 1, delay.high - delay.low + 1)
+    return ((round_ + wait) // delay.batch + 1) * delay.batch - 1
+
+
+@kernel
 def send_round(queue: InFlight | None, copy: int, round_: int, horizon: int, streams: Streams) -> None:
-    """Give the pulls of a finished round their due date, drawn from the copy's last stream."""
+    """Give the pulls of a finished round their due date."""
     if queue is None:
         return
-    counts, heap, delay = queue.counts[copy], queue.rounds[copy], queue.delay
+    counts, heap = queue.counts[copy], queue.rounds[copy]
     if not counts[_N_NEW]:
         return
-    own, last = streams[copy], streams.shape[1] - 1
-    if delay.log_stay < 0.0:
-        wait = int(math.log(1.0 - uniform(own, last)) / delay.log_stay)
-    else:
-        wait = delay.low + below(own, last, delay.high - delay.low + 1)
-    due = ((round_ + wait) // delay.batch + 1) * delay.batch - 1
+    due = draw_due_round(queue.delay, round_, streams[copy])
     if due >= horizon:  # These rewards never arrive, so they need no memory.
         queue.pulls[copy, counts[_LAST], _NEXT], counts[_FREE] = counts[_FREE], counts[_FIRST]
         counts[_N_PULLS] -= counts[_N_NEW]

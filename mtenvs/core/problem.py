@@ -66,6 +66,10 @@ class Problem(ABC):
         """The problem's own scores of a finished run, from the trained agent and the last state of play."""
         return {}
 
+    def recommended(self, agent: object) -> Ints | None:
+        """The action that a trained agent recommends to each player, if the problem scores those by simple regret."""
+        return None
+
     def rates(self) -> dict[str, float]:
         """The constant C of each reference curve C ln t that figures of regret can show, by name."""
         return {}
@@ -123,6 +127,11 @@ class CompiledProblem(Problem):
     def picture(self, state: State, copy: int, last_actions: Ints) -> tuple[Floats, Ints]:
         """For rendering: a row of values in [0, 1] for each player, and the place to mark in each row."""
         return np.zeros((self.n_players, self.n_actions)), last_actions
+
+    @property
+    def has_own_dynamics(self) -> bool:
+        """Whether a user's class gives the dynamics, so that `instance` may no longer say what actions are worth."""
+        return not type(self).dynamics.__module__.startswith("mtenvs.")
 
     @property
     def episodic(self) -> bool:

@@ -58,6 +58,15 @@ def step(dynamics: Dynamics, state: State, copy: int, player: int, action: int) 
 
 
 @method
+def mean(dynamics: Dynamics, state: State, copy: int, player: int, action: int) -> float:
+    """An action's mean reward in this round. In an episodic problem it is the action's value, up to a constant.
+
+    It is optional. Without it, the oracle, the labels and the simple regret try each action's `step` and undo it.
+    """
+    raise NotImplementedError
+
+
+@method
 def next_round(dynamics: Dynamics, state: State, copy: int) -> None:
     """Prepare the round that `state.clock[copy]` names, after the one before it. By default nothing happens."""
 

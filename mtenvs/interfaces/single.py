@@ -9,12 +9,13 @@ import numpy as np
 from mtenvs.core.active import write_flags
 from mtenvs.core.copies import PerCopy, Shared, dynamics_of
 from mtenvs.core.rules import State, is_over, play, whose_turn
+from mtenvs.core.truth import with_means, write_best_actions
 from mtenvs.interfaces.base import EpisodeOver, SingleEnv
 from mtenvs.interfaces.compiled import CompiledEnv
 from mtenvs.interfaces.observations import team_observation, turn_observation
 from mtkernel.arrays import Floats, Image, Ints
 from mtkernel.buffers import as_index, copy_into
-from mtkernel.jit import bind, kernel
+from mtkernel.jit import bind, call, kernel
 from mtkernel.payments import LateRewards, Payment
 from mtkernel.scans import all_within
 
@@ -42,6 +43,12 @@ class _OneCopy(CompiledEnv, SingleEnv):
     def plain_observation(self) -> Any:
         """The current observation, as it would be without `observe`."""
         raise NotImplementedError
+
+    def best_actions(self, players: Ints) -> Ints:
+        """Ground truth: the best action of each of these players in the coming step."""
+        actions, truth = np.zeros(len(players), np.int64), with_means(dynamics_of(self.instances, 0), self.state)
+        call(write_best_actions, truth, self.state, np.array(players, np.int64), actions)
+        return actions
 
     def _first_step(self) -> tuple[Any, dict[str, Any]]:
         self._coming = (self.clock, *self._count_slots(), True) if self._is_delayed else _NO_DELAY

@@ -25,6 +25,9 @@ class MDPDynamics(NamedTuple):
         for player in range(state.observations.shape[1]):
             state.observations[copy, player] = _pick(self.start, uniform(state.streams[copy], player))
 
+    def mean(self, state: State, copy: int, player: int, action: int) -> float:
+        return -self.gaps[player, state.observations[copy, player], action]
+
     def step(self, state: State, copy: int, player: int, action: int) -> tuple[float, float, int]:
         streams, here = state.streams[copy], state.observations[copy, player]
         reward = draw_reward(streams, player, self.model.rewards[player, here, action], self.concentration)

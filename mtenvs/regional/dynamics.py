@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from mtenvs.core import rules
 from mtenvs.core.rewards import draw_reward
 from mtenvs.core.rules import NEAR_OPTIMAL, OPTIMAL, SUBPAR, State
 from mtkernel.arrays import Floats, Ints
@@ -47,10 +48,13 @@ class RegionalDynamics(NamedTuple):
     bernoulli: bool
     noise: float
 
+    def mean(self, state: State, copy: int, player: int, action: int) -> float:
+        move_to(self.arms, state.clock[copy] % self.period if self.period > 1 else 0)
+        return self.arms.means[action]
+
     def step(self, state: State, copy: int, player: int, action: int) -> tuple[float, float, int]:
         arms, streams = self.arms, state.streams[copy]
-        move_to(arms, state.clock[copy] % self.period if self.period > 1 else 0)
-        mean, best = arms.means[action], arms.now[1]
+        mean, best = rules.mean(self, state, copy, player, action), arms.now[1]
         reward = draw_reward(streams, 0, mean, None) if self.bernoulli else mean + self.noise * normal(streams, 0)
         gap, in_best_group = arms.means[best] - mean, arms.groups[action] == arms.groups[best]
         return reward, gap, OPTIMAL if gap == 0.0 else NEAR_OPTIMAL if in_best_group else SUBPAR

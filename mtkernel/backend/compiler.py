@@ -30,7 +30,7 @@ from numba.core.runtime import rtsys
 from numba.core.typing.templates import make_overload_template
 from numba.core.typing.typeof import typeof_impl
 
-from mtkernel.backend import cache, loops, lowering, passing
+from mtkernel.backend import cache, casts, loops, lowering
 from mtkernel.backend.failures import Failure, explain
 from mtkernel.backend.reach import KERNEL, STUB, Reach, is_numba_extended
 
@@ -40,7 +40,7 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HARMLESS_SETTINGS = {"CACHE_DIR", "NUMBA_NUM_THREADS", "NUMBA_DEFAULT_NUM_THREADS"}
 _VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
 _OWN_SOURCE = hashlib.sha256(
-    b"".join(Path(path).read_bytes() for path in (__file__, loops.__file__, lowering.__file__, passing.__file__))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 ).hexdigest()
 
 _ready: dict[str, tuple[CompileResult, list[object]]] = {}  # Opaque objects are kept, so no other gets their address.
@@ -54,7 +54,7 @@ _failures: list[Failure] = []
 
 def machine_code(function: Any, arguments: tuple[object, ...]) -> Callable[..., Any]:
     """The function's entry point for arguments like these, from memory, from the disk or newly compiled."""
-    # A digest takes longer than a short run does, so for our own kernels the last one is only confirmed.
+    # A digest takes longer than a short run does, so where that is safe the last one is only confirmed.
     call = function, outline(arguments)
     if (known := _confirmed.get(call)) and known[1] == _surroundings() and known[0].is_current():
         return known[2]
@@ -69,7 +69,7 @@ def machine_code(function: Any, arguments: tuple[object, ...]) -> Callable[..., 
                     if not (reach.opaque or result.library.has_dynamic_globals or result.lifted or is_numba_extended()):
                         _store(key, result)
             _ready[key] = result, reach.opaque
-        if reach.is_ours() and not reach.opaque:
+        if not (reach.can_change_unseen or reach.opaque):
             _confirmed[call] = reach, [dict(part) for part in _surroundings()], _ready[key][0].entry_point
         return _ready[key][0].entry_point
 
@@ -236,6 +236,8 @@ def _type_function(function: FunctionType, context: object) -> types.Type | None
     """Kernels become known to Numba here, on first use. Its own registry would keep them, stale, for ever."""
     if function in loops.HINTS:
         return cpu_target.typing_context.resolve_value_type(range)
+    if function in casts.CASTS:
+        return types.NumberClass(casts.CASTS[function])
     stub = getattr(function, STUB, None)
     if stub is None and not hasattr(function, KERNEL):
         return _type_other_function(function, context)

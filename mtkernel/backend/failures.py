@@ -12,6 +12,19 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PREAMBLE = re.compile(r"Failed in \w+ mode pipeline.*|No implementation of function .* found for signature:")
 _DETAILS = re.compile(r"There are \d+ candidate|During: |File \"|raised from ")
 _REJECTION = re.compile(r"raised a specific error:\s+\w+: (?!Failed in)(.*)")
+_UNUSABLE = (
+    "which compiled code cannot. Keep to numbers, arrays, math, most of NumPy, and functions with the decorator "
+    "mtkernel.jit.kernel."
+)
+_PLAIN_WORDS = {
+    r"Untyped global name '(\w+)'.*'function'": r"It calls a plain function. Decorate \1 with mtkernel.jit.kernel.",
+    r"Untyped global name '(\w+)'": rf"It uses \1, {_UNUSABLE}",
+    r"name '(\w+)' is not defined": r"It uses \1, which is not defined. Import it, or correct its spelling.",
+    r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'": rf"It uses \2.\1, {_UNUSABLE}",
+    r"Unknown attribute '(\w+)' of type (\w+)": r"It reads \1 of a value of type \2, which has no such field.",
+    r"Can't unify return type": "It must return the same type of value on every path, such as a float.",
+    r"Cannot unify .* for '([^.']+)": r"The variable \1 gets values of different types. Give each its own variable.",
+}
 
 
 class CompileError(TypeError):
@@ -44,9 +57,11 @@ def explain(failures: list[Failure], error: Exception) -> CompileError:
     cause = _headline(fatal[0].message).removeprefix(">>> ")
     if "No implementation of function" in fatal[0].message:
         call = cause if len(cause) < _MAX_CAUSE // 2 else f"{cause.partition('(')[0]}(...)"
-        cause = " ".join([f"Numba cannot call {call}.", *_REJECTION.findall(fatal[0].message)[:1]])
-    elif "Untyped global name" in cause and "'function'" in cause:
-        cause = f"{cause.partition(':')[0]}. Decorate that function with mtkernel.jit.kernel."
+        cause = " ".join([f"Compiled code cannot call {call}.", *_REJECTION.findall(fatal[0].message)[:1]])
+    for pattern, sentence in _PLAIN_WORDS.items():
+        if found := re.search(pattern, cause):
+            cause = found.expand(sentence)
+            break
     place = next((failure for failure in fatal if failure.is_users), fatal[0])
     return CompileError(
         f"{place.path}, line {place.line}: {place.name} cannot be compiled. {cause[:_MAX_CAUSE]}\n"

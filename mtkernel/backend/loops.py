@@ -10,19 +10,19 @@ from numba.core.ir_utils import get_definition, guard, require
 def independent(count: int) -> range:
     """`range(count)` for a loop in which no pass touches an array's entry that another pass writes.
 
-    The compiler otherwise tests the arrays for overlap each time, and finishes the last few passes one by one.
+    The compiler then makes four passes at once, without testing the arrays for overlap.
     """
     return range(count)
 
 
 def by_eights(count: int) -> range:
-    """The same without masks, which are slow for a loop that writes every second or fourth entry."""
+    """The same with eight passes at once, for a loop over 32-bit numbers."""
     return range(count)
 
 
 # For each kind of loop, this says how the compiler is to join its passes.
 HINTS: dict[object, list[object]] = {
-    independent: ["llvm.loop.vectorize.predicate.enable", llvm.IntType(1)(1)],
+    independent: ["llvm.loop.vectorize.width", llvm.IntType(32)(4)],
     by_eights: ["llvm.loop.vectorize.width", llvm.IntType(32)(8)],
 }
 

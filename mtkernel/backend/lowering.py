@@ -3,6 +3,7 @@
 Numba would copy a state through memory for each use. LLVM undoes that, but slowly. Here it stays one value throughout.
 """
 
+import operator
 from collections import Counter
 
 from llvmlite import binding
@@ -66,6 +67,13 @@ class _Lower(Lower):
     def delvar(self, name: str) -> None:
         if not self._is_plain:
             super().delvar(name)
+
+    def lower_binop(self, kind: types.Type, step: ir.Expr, operation: object) -> Value:
+        """Numba makes a loop of `x**2`, which keeps the loop around it from being vectorised."""
+        is_square = operation is operator.pow and getattr(self.typeof(step.rhs.name), "literal_value", None) == 2
+        if is_square and self.typeof(step.lhs.name) == kind == types.float64:
+            return self.builder.fmul(*[self.loadvar(step.lhs.name)] * 2)
+        return super().lower_binop(kind, step, operation)
 
     def lower_getitem(self, kind: types.Type, step: ir.Expr, array: ir.Var, index: ir.Var, call: Signature) -> Value:
         if (address := self._address(array, index)) is None:

@@ -35,6 +35,7 @@ class Reach:
         self.facts: list[tuple[str, str]] = []  # Each is a place, and what it holds.
         self.opaque: list[object] = []  # These are known only by their addresses in this process.
         self.dispatchers: list[Dispatcher] = []
+        self.can_change_unseen = False  # whether `is_current` could miss a change, as one inside a user's array
         self._order: dict[int, int] = {}
         self._links: list[int] = []
         self._modules: list[ModuleType] = []
@@ -45,16 +46,14 @@ class Reach:
         self._codes: list[tuple[FunctionType, CodeType]] = []
         self._signature = list(map(self._type, signature)), self._function(function)
         self._follow_members()
+        for module in self._modules:
+            self._watch(module, vars(module), self._attributes)
         for owner in self._classes:
+            self.can_change_unseen |= owner.__base__ is not tuple
             self._watch(owner, vars(owner), self._methods)
             for name in sorted(self._methods):
                 if not hasattr(owner, name):  # The stub's own body runs, until the class is given such a method.
                     self._note(_name(owner), name, "absent")
-
-    def is_ours(self) -> bool:
-        """Whether all the code is this distribution's, whose kernels read no mutable constants."""
-        owners = [*(function for function, _ in self._codes), *self._classes]
-        return all(owner.__module__.partition(".")[0] in PACKAGES for owner in owners)
 
     def is_current(self) -> bool:
         """Whether every name still holds the same object. A notebook's autoreload replaces code in place."""
@@ -79,6 +78,7 @@ class Reach:
             for owner, name in waiting:
                 followed.add((id(owner), name))
                 member = getattr(owner, name)
+                self.can_change_unseen |= not _is_fixed(member)
                 is_method = isinstance(owner, type) and isinstance(member, FunctionType)
                 self._note(_name(owner), name, (self._function if is_method else self._describe)(member))
 
@@ -103,6 +103,10 @@ class Reach:
             values = {key: function.__globals__[key] for key in global_names if key in function.__globals__}
             self._codes.append((function, function.__code__))
             self._watch(function.__globals__, function.__globals__, values)
+            if _package(function) not in PACKAGES:  # Our own kernels read no mutable constants.
+                self._watch(function.__globals__, function.__globals__, global_names)
+                has_own = function.__closure__ or function.__defaults__ or function.__kwdefaults__
+                self.can_change_unseen |= bool(has_own) or not all(map(_is_fixed, values.values()))
             cells = (cell.cell_contents for cell in function.__closure__ or ())
             values |= zip(function.__code__.co_freevars, cells, strict=True)
             defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).items())
@@ -180,6 +184,12 @@ def is_numba_extended() -> bool:
 def _overloads() -> list[tuple[object, FunctionType]]:
     templates = builtin_registry.functions + builtin_registry.attributes
     return [(template.key, template._overload_func) for template in templates if hasattr(template, "_overload_func")]
+
+
+def _is_fixed(value: object) -> bool:
+    """Whether a value can change only by being replaced, or in parts that `Reach` watches one by one."""
+    is_record = isinstance(value, type) and hasattr(value, "_field_defaults")
+    return is_record or isinstance(value, (*_PLAIN_VALUES, FunctionType, ModuleType)) or bool(_library_name(value))
 
 
 def _package(function: FunctionType) -> str:

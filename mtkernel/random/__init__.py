@@ -70,18 +70,24 @@ def normal(streams: Streams, stream: int) -> float:
     while True:
         word = bits(streams, stream)
         layer = word & np.uint64(LAYERS - 1)
-        above = layer + np.uint64(1)
         draw = float(np.int64(word) >> 11) * 2.0**-52 * EDGES[layer]
-        if abs(draw) < EDGES[above]:
+        if abs(draw) < EDGES[layer + np.uint64(1)]:
             return draw
-        if layer == 0:
-            while True:
-                excess = -math.log(1.0 - uniform(streams, stream)) / _TAIL
-                if -2.0 * math.log(1.0 - uniform(streams, stream)) > excess * excess:
-                    return math.copysign(_TAIL + excess, draw)
-        height = _HEIGHTS[layer] + uniform(streams, stream) * (_HEIGHTS[above] - _HEIGHTS[layer])
-        if height < math.exp(-0.5 * draw * draw):
+        draw = normal_at_edge(streams, stream, layer, draw)
+        if not math.isnan(draw):
             return draw
+
+
+@kernel
+def normal_at_edge(streams: Streams, stream: int, layer: np.uint64, draw: float) -> float:
+    """Finish an attempt at a normal draw that lies beyond the next layer's edge. It gives NaN if it is rejected."""
+    if layer == 0:
+        while True:
+            excess = -math.log(1.0 - uniform(streams, stream)) / _TAIL
+            if -2.0 * math.log(1.0 - uniform(streams, stream)) > excess * excess:
+                return math.copysign(_TAIL + excess, draw)
+    height = _HEIGHTS[layer] + uniform(streams, stream) * (_HEIGHTS[layer + np.uint64(1)] - _HEIGHTS[layer])
+    return draw if height < math.exp(-0.5 * draw * draw) else math.nan
 
 
 @kernel
@@ -98,14 +104,23 @@ def gamma(streams: Streams, stream: int, shape: float) -> float:
     while True:
         draw = normal(streams, stream)
         root = 1.0 + slope * draw
-        if root > 0.0:
-            cube, square, level = root * root * root, draw * draw, uniform(streams, stream)
-            # The exact test's threshold is at least 1 - draw⁴ / (108 centre min(root, 1)), so a bound
-            # that tightens with the shape spares nearly every logarithm.
-            if (1.0 - level) * 108.0 * centre * min(root, 1.0) > square * square:
-                return boost * centre * cube
-            if math.log(level) < 0.5 * square + centre * (1.0 - cube + math.log(cube)):
-                return boost * centre * cube
+        if root > 0.0 and keeps_gamma(centre, root, draw, uniform(streams, stream)):
+            return boost * centre * (root * root * root)
+
+
+@kernel
+def surely_keeps_gamma(centre: float, root: float, draw: float, level: float) -> bool:
+    """The exact test's threshold is at least 1 − draw⁴ / (108 centre min(root, 1)). This spares most logarithms."""
+    return (1.0 - level) * 108.0 * centre * min(root, 1.0) > (draw * draw) * (draw * draw)
+
+
+@kernel
+def keeps_gamma(centre: float, root: float, draw: float, level: float) -> bool:
+    """Whether the attempt centre × root³ is kept, where root > 0 follows from a normal draw, and level is uniform."""
+    if surely_keeps_gamma(centre, root, draw, level):
+        return True
+    cube = root * root * root
+    return math.log(level) < 0.5 * (draw * draw) + centre * (1.0 - cube + math.log(cube))
 
 
 @kernel

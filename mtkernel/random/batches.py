@@ -1,48 +1,94 @@
-"""Many random draws at once, in loops that the compiler vectorises.
-
-Each draw has its own stretch of the stream, so none waits for another. A first loop without branches makes every
-draw's first attempt. The few that it cannot settle are then made by `mtkernel.random`, from the same stretch. So each
-result is exactly what the single draw gives there.
-"""
+"""The draws of Thompson sampling, many at once."""
 
 import math
 
 import numpy as np
 
 from mtkernel.arrays import Floats, Streams
-from mtkernel.jit import kernel
-from mtkernel.random import EDGES, LAYERS, STRIDE, beta, scramble, to_unit
+from mtkernel.jit import independent, kernel, unsigned
+from mtkernel.random import (
+    EDGES,
+    LAYERS,
+    STRIDE,
+    gamma,
+    keeps_gamma,
+    normal,
+    normal_at_edge,
+    scramble,
+    surely_keeps_gamma,
+    uniform,
+)
 
-STRETCH = np.uint64(257 * int(STRIDE) % 2**64)  # A draw takes about four of these 257 words.
-_TWO_WORDS = np.uint64(2 * int(STRIDE) % 2**64)
+_STRETCH = np.uint64(257 * int(STRIDE) % 2**64)  # Most draws take one of these 257 words, and few take ten.
+_LEVELS = 2**24
 
 
 @kernel
-def betas(streams: Streams, stream: int, successes: Floats, failures: Floats, out: Floats) -> None:
-    """Fill `out` with Beta draws. It is fastest for 32 draws or more, with shapes of at least 1.
+def gammas(streams: Streams, stream: int, shapes: Floats, out: Floats) -> None:
+    """Fill `out` with Gamma draws of scale 1. It is fastest for 32 draws or more, with shapes of at least 1.
 
-    The three vectors are equally long, and `out` is neither of the others.
+    Each draw has its own stretch of the stream, so none waits for another, and none depends on the others' shapes. A
+    first loop without branches makes all first attempts, and a second finishes the few that it cannot settle.
     """
     start = word = streams[stream]
+    for place in independent(len(out)):
+        layer, draw, level = _parts(scramble(word + STRIDE))
+        centre, root = _centre_and_root(max(shapes[place], 1.0), draw)
+        is_normal = (abs(draw) < EDGES[layer + np.uint64(1)]) & (shapes[place] >= 1.0)
+        is_kept = is_normal & surely_keeps_gamma(centre, root, draw, (level + 1.0) / _LEVELS)
+        out[place] = centre * (root * root * root) if is_kept else -1.0
+        word += _STRETCH
     for place in range(len(out)):
-        left = _first_gamma(word, successes[place])
-        out[place] = left / (left + _first_gamma(word + _TWO_WORDS, failures[place]))
-        word += STRETCH
-    for place in range(len(out)):
-        if math.isnan(out[place]):
-            streams[stream] = start + np.uint64(place) * STRETCH
-            out[place] = beta(streams, stream, successes[place], failures[place])
+        if out[place] < 0.0:
+            streams[stream] = start + np.uint64(place) * _STRETCH + STRIDE
+            out[place] = _finish_gamma(streams, stream, shapes[place])
     streams[stream] = word
 
 
 @kernel
-def _first_gamma(word: np.uint64, shape: float) -> float:
-    """What `gamma` draws from a stream in this state, or NaN if that takes more than its quick tests."""
-    first, level = scramble(word + STRIDE), to_unit(scramble(word + _TWO_WORDS))
-    layer = first & np.uint64(LAYERS - 1)
-    draw = float(np.int64(first) >> 11) * 2.0**-52 * EDGES[layer]
-    centre = max(shape, 1.0) - 1.0 / 3.0
-    root, square = 1.0 + 1.0 / math.sqrt(9.0 * centre) * draw, draw * draw
-    is_normal = abs(draw) < EDGES[layer + np.uint64(1)]
-    is_settled = is_normal & (shape >= 1.0) & ((1.0 - level) * 108.0 * centre * min(root, 1.0) > square * square)
-    return centre * (root * root * root) if is_settled else math.nan
+def _parts(word: np.uint64) -> tuple[np.uint64, float, float]:
+    """One word gives a layer of the ziggurat, an attempt at a normal draw in it, and one of `_LEVELS` levels."""
+    layer, level = word & np.uint64(LAYERS - 1), np.int32((word >> np.uint64(8)) & np.uint64(_LEVELS - 1))
+    return layer, (float(np.int32(np.int64(word) >> 32)) + 0.5) * 2.0**-31 * EDGES[layer], float(level)
+
+
+@kernel
+def _centre_and_root(shape: float, draw: float) -> tuple[float, float]:
+    centre = shape - 1.0 / 3.0
+    return centre, 1.0 + draw / math.sqrt(9.0 * centre)
+
+
+@kernel
+def _finish_gamma(streams: Streams, stream: int, shape: float) -> float:
+    """Go on with the attempt from the stream's latest word, and draw afresh if that is rejected."""
+    layer, draw, level = _parts(scramble(streams[stream]))
+    if shape >= 1.0:
+        if not abs(draw) < EDGES[layer + np.uint64(1)]:
+            draw = normal_at_edge(streams, stream, layer, draw)
+        centre, root = _centre_and_root(shape, draw)
+        if root > 0.0 and keeps_gamma(centre, root, draw, (level + uniform(streams, stream)) / _LEVELS):
+            return centre * (root * root * root)
+    return gamma(streams, stream, shape)
+
+
+@kernel
+def largest_normal(streams: Streams, stream: int, normals: Floats) -> int:
+    """Draw for each row of a mean and a deviation, as `normal` would. Returns the first row of the largest draw."""
+    best, highest, place = 0, -math.inf, 0
+    while place < len(normals):
+        # This loop makes the draws that take one word. It calls nothing, so all its numbers stay in registers.
+        word = streams[stream]
+        while place < len(normals):
+            bits = scramble(word + STRIDE)
+            layer = bits & np.uint64(LAYERS - 1)
+            noise = float(np.int64(bits) >> 11) * 2.0**-52 * EDGES[layer]
+            if not abs(noise) < EDGES[layer + np.uint64(1)]:
+                break
+            draw = normals[unsigned(place), 0] + normals[unsigned(place), 1] * noise
+            best, highest = place if draw > highest else best, max(highest, draw)
+            word, place = word + STRIDE, place + 1
+        streams[stream] = word
+        if place < len(normals):
+            draw = normals[place, 0] + normals[place, 1] * normal(streams, stream)
+            best, highest, place = place if draw > highest else best, max(highest, draw), place + 1
+    return best

@@ -20,7 +20,7 @@ GAUSSIAN = [name for name in ALL if name not in BOUNDED]
 
 
 def waiting(agent):
-    return next(array for name, array in agent.snapshot().items() if name.endswith("waiting"))[: agent.n_players]
+    return agent.state.counts.waiting[:, :-1].T
 
 
 @pytest.mark.parametrize("name", PATIENT)
@@ -55,7 +55,7 @@ def test_hier_ts_does_not_keep_an_arm_for_the_pulls_that_it_forgot():
     agent.forget_waiting()
     for _ in range(20):
         agent.update_matched(0, arm := agent.act(0), arm, 0)
-        assert arm == 1 or agent.state.tally.pulls[0, 0] < 5
+        assert arm == 1 or agent.state.counts.n[0, 0] < 5
 
 
 @pytest.mark.parametrize("options", [{"n_subpar": 9}, {"family": "unrelated"}, {"n_subpar": 8, "n_players": 1}])
@@ -99,16 +99,6 @@ def test_a_new_episode_forgets_the_old_pulls_and_waits_for_its_first(env_id):
     play(env, agent, env.reset(seed=0)[0], 7)
     play(env, agent, env.reset()[0], 2)
     assert waiting(agent).sum(axis=1).tolist() == ([2, 2, 2] if env_id == ACTIVE else [1, 1, 0])
-
-
-@pytest.mark.parametrize("name", sorted({*ALL} - {"ind-imed", "ind-gittins", "club", "gaussian-hier-ts"}))
-def test_a_snapshot_from_before_exchanges_and_waiting_pulls_is_restored(name):
-    env = make(ACTIVE)
-    agent, older = mtagents.make(name, env, seed=0), mtagents.make(name, env, seed=0)
-    seen, _ = play(env, agent, env.reset(seed=0)[0], 20)
-    added = ("waiting", "sent", "exchange.counts", "exchange.players", "delayed")
-    older.restore({key: array for key, array in agent.snapshot().items() if not key.endswith(added)})
-    assert play(copy.deepcopy(env), older, seen, 30)[1] == play(env, agent, seen, 30)[1]
 
 
 @pytest.mark.parametrize("noise", [1e-9, 0.01, 2.0])

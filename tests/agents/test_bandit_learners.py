@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -8,10 +9,10 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 import mtagents
+from mtagents import Sample
 from mtagents.bandit.agnostic import log_barrier_step
-from mtagents.bandit.weighted_bound import may_reach, upper_bound, value
 from mtenvs.bench import evaluate
-from support import ACTIVE, BANDIT, FIXTURES, make, play
+from support import ACTIVE, BANDIT, FIXTURES, as_python, make, play
 
 # One instance, and the regret that the code of the paper's authors reaches on it.
 REFERENCE = json.loads((FIXTURES / "reference-regret.json").read_text())
@@ -30,21 +31,15 @@ def test_the_weight_minimises_the_width(own, others, confidence, epsilon):
         return np.sqrt(confidence * (weight**2 / own + (1 - weight) ** 2 / others)) + (1 - weight) * epsilon
 
     best = optimize.minimize_scalar(width, bounds=(0, 1), method="bounded", options={"xatol": 1e-10})
+    rule = SimpleNamespace(confidence=confidence, epsilon=epsilon)
     least, all_own, all_others = (
-        value(upper_bound(own, earned, others, others_earned, confidence, epsilon))
-        for earned, others_earned in ((0, 0), (own, 0), (0, others))
+        mtagents.RobustAgg.index(rule, Sample(own, own * mean, mean, 0, 0), Sample(others, others * their, their, 0, 0))
+        for mean, their in ((0, 0), (1, 0), (0, 1))
     )
     weight = all_own - least
     assert all_others - least == pytest.approx(1 - weight, abs=1e-9)
     assert weight == pytest.approx(best.x, abs=1e-4)
     assert least == pytest.approx(width(weight), rel=1e-9)
-
-
-@given(st.floats(1e-3, 1e9), st.floats(1e-3, 1e9), st.floats(1e-3, 1e3))
-def test_a_bound_that_rounds_to_anothers_value_may_reach_it(numerator, denominator, factor):
-    bound = numerator, denominator
-    assert may_reach((numerator * factor, denominator * factor), bound)
-    assert not may_reach((numerator * factor * (1 - 1e-12), denominator * factor), bound)
 
 
 @given(st.integers(0, 99), st.floats(0, 1e5), st.floats(1e-5, 1))
@@ -59,6 +54,7 @@ def test_corrals_step_keeps_a_distribution_and_one_shift(seed, loss, rate):
     assert shifts == pytest.approx(shifts[0], rel=1e-5, abs=1e-5)
 
 
+@as_python
 def test_klucb_plays_the_largest_index():
     env = gym.make(BANDIT, family="unrelated", n_players=1, n_arms=5, distribution="beta")
     agent = mtagents.make("ind-klucb", env)
@@ -69,18 +65,19 @@ def test_klucb_plays_the_largest_index():
         return optimize.brentq(excess, mean, 1)
 
     for rounds in range(5, 300):
-        pulls, earned = (array[0] for array in agent.state.tally[:2])
+        pulls, earned = (array[:, 0] for array in agent.state.counts[:2])
         indices = [index(count, total / count, rounds) for count, total in zip(pulls, earned, strict=True)]
         seen, [((arm,), _, _)] = play(env, agent, seen, 1)
         assert indices[arm] == pytest.approx(max(indices), abs=1e-6)
 
 
+@as_python
 def test_only_the_variant_refreshes_posteriors_that_were_not_pulled():
     for name, expected in (("robustagg-ts", 0.0), ("robustagg-ts-v", 1.15)):
         agent = mtagents.make(name, make(ACTIVE), seed=0)
         agent.update([1, 0, 0], [2, 0, 0], [1, 0, 0], [1, 1, 1])
         agent.act([1, 1, 1])
-        assert agent.state.means[:2, 2] == pytest.approx([1.15, expected])
+        assert agent.state.choice.posteriors[:2, 2, 0] == pytest.approx([1.15, expected])
 
 
 def test_random_matches_its_closed_form():

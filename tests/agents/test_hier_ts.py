@@ -149,5 +149,5 @@ def test_an_agent_of_the_release_keeps_what_it_had_observed():
     path = FIXTURES / "format-1" / "agents" / "bandit-hier-ts.npz"
     agent, saved = mtagents.load(path), np.load(path)
     assert saved["state/tally.pulls"].sum() > 0
-    assert np.array_equal(agent.state.tally[:2], [saved["state/tally.pulls"], saved["state/tally.earned"]])
+    assert np.array_equal(agent.state.counts[:2], [saved["state/tally.pulls"].T, saved["state/tally.earned"].T])
     assert (agent.similarity().groups >= 0).all()

@@ -2,24 +2,27 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mtkernel.jit import bind, call
-from mtkernel.random import beta
-from mtkernel.random.batches import STRETCH, betas
+from mtkernel.jit import call
+from mtkernel.random.batches import gammas
 
 
-@pytest.mark.parametrize("shapes", [(1.0, 1.0), (0.3, 2.0), (2.5, 40.0), (1e6, 3e6)], ids=str)
-def test_bulk_draws_are_independent_and_follow_the_beta_distribution(shapes):
-    streams, draws = np.ones(1, np.uint64), np.zeros((2, 50_000))
-    for row in draws:
-        call(betas, streams, 0, *np.repeat(shapes, len(row)).reshape(2, -1), row)
-    assert stats.kstest(draws.ravel(), stats.beta(*shapes).cdf).pvalue > 0.001
-    assert np.abs(np.corrcoef([draws[0, 1:], draws[0, :-1], draws[1, 1:]]) - np.eye(3)).max() < 0.02
+def drawn(shapes, start=1):
+    call(gammas, streams := np.array([start], np.uint64), 0, shapes, draws := np.zeros(len(shapes)))
+    return draws, streams.item()
 
 
-def test_each_bulk_draw_is_the_single_draw_on_its_stretch_of_the_stream():
-    shapes, draws = np.exp(np.random.default_rng(0).uniform(-1, 5, (2, 3001))), np.zeros(3001)
-    streams, starts = np.array([5, 7], np.uint64), 7 + STRETCH * np.arange(3002, dtype=np.uint64)
-    call(betas, streams, 1, *shapes, draws)
-    assert streams.tolist() == [5, starts[-1]]
-    single = bind(beta, starts, then=(0, 1.0, 1.0))
-    assert draws.tolist() == [single(place, *pair) for place, pair in enumerate(shapes.T.tolist())]
+@pytest.mark.parametrize("shape", [0.3, 1.0, 1.5, 40.0, 3e6])
+def test_bulk_draws_are_independent_and_follow_the_gamma_distribution(shape):
+    draws, exact = drawn(np.full(1_000_000, shape))[0], stats.gamma(shape)
+    assert stats.kstest(draws[:200_000], exact.cdf).pvalue > 0.001
+    for tail in (draws < exact.ppf(1e-3), draws > exact.isf(1e-3), draws > exact.isf(1e-4)):
+        assert min(abs(tail.sum() - count) / count**0.5 for count in (100, 1000)) < 4
+    assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.005
+
+
+def test_a_draw_depends_neither_on_the_others_shapes_nor_on_the_size_of_its_batch():
+    shapes = np.exp(np.random.default_rng(0).uniform(-1, 5, 3001))
+    whole, end = drawn(shapes)
+    _, middle = drawn(np.ones(1234))
+    rest, same_end = drawn(shapes[1234:], middle)
+    assert (rest.tolist(), same_end) == (whole[1234:].tolist(), end)

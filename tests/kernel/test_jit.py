@@ -113,8 +113,8 @@ class MisusesKernel(NamedTuple):
 @pytest.mark.parametrize(
     ("kind", "cause"),
     [
-        (Misspelt, "Unknown attribute 'price'"),
-        (CallsPython, "'undecorated'. Decorate"),
+        (Misspelt, "reads price of a value of type Misspelt"),
+        (CallsPython, "Decorate undecorated"),
         (IndexesByFloat, "cannot call getitem"),
         (MisusesKernel, "cannot call"),
     ],

@@ -9,8 +9,12 @@ import pytest
 
 import mtagents
 import mtenvs  # noqa: F401
-from references import bandits
+from mtagents.bandit.counts import own_sample
+from references import bandits, hier_ts
 from references.common import active_players, assert_best, copy_draws, draw_rewards
+from support import as_python
+
+pytestmark = as_python
 
 
 class Setting(NamedTuple):
@@ -149,13 +153,42 @@ def test_the_references_weight_minimises_the_width(epsilon):
 
 
 @pytest.mark.parametrize("means", [[0.5, 0.5, 0.49, 0.2], [1.0, 0.999, 0.99, 0.0], [0.0, 0.001, 0.01, 0.002]])
-def test_klucb_chooses_alike_with_and_without_its_shortcut(means):
-    quick, exact = (build("ind-klucb", {}, Setting("everyone", 5, 4, 4000, 4000), seed=0)[0] for _ in range(2))
-    rng, everyone = np.random.default_rng(0), np.ones(5, np.int64)
-    for _ in range(4000):
-        exact.state.anchors[:] = 0.0
-        arms = quick.act(everyone)
-        assert (arms == exact.act(everyone)).all()
-        rewards = 1.0 * (rng.random(5) < np.take(means, arms))
-        for agent in quick, exact:
-            agent.update(everyone, arms, rewards, everyone)
+def test_klucb_chooses_the_largest_index_with_its_ceilings(means):
+    agent, rng, everyone = (
+        build("ind-klucb", {}, Setting("everyone", 2, 4, 600, 600), seed=0)[0],
+        np.random.default_rng(0),
+        [1, 1],
+    )
+    for t in range(600):
+        arms, counts = agent.act(everyone), agent.state.counts
+        indices = [agent.index(own_sample(counts, arm, 0), t) for arm in range(4)]
+        assert_best(np.array(indices), arms[0], ordered=False, tolerance=1e-12)
+        agent.update(everyone, arms, 1.0 * (rng.random(2) < np.take(means, arms)), everyone)
+
+
+@pytest.mark.parametrize(
+    ("setting", "share"),
+    [
+        (Setting("everyone", 12, 4, 0, 80), True),
+        (Setting("random", 6, 3, 0, 200, continuous=False), True),
+        (Setting("random", 5, 3, 0, 100, logged=0.2), True),
+        (Setting("everyone", 2, 3, 0, 150, continuous=False), False),
+    ],
+    ids=str,
+)
+def test_hier_ts_follows_its_reference(setting, share):
+    n_players, n_arms, rng = setting.n_players, setting.n_arms, np.random.default_rng(0)
+    agent = mtagents.HierTS(n_players, n_arms, share=share, seed=0)
+    reference = hier_ts.HierTS(n_players, n_arms, copy_draws(agent), share)
+    means = rng.uniform(0.15, 0.85, (2, n_arms))[np.arange(n_players) % 2] + rng.uniform(-0.1, 0.1, (n_players, n_arms))
+    for _ in range(setting.rounds):
+        players = active_players(setting.schedule, n_players, rng)
+        arms = agent.act(flags := np.bincount(players, minlength=n_players))
+        reference.act(players, arms[players])
+        assert agent.state.population.membership.tolist() == reference.group.tolist()
+        assert agent.state.means == pytest.approx(reference.means)
+        assert agent.state.pseudo_counts == pytest.approx(reference.pseudo_counts, rel=1e-5)
+        arms = np.where(rng.random(n_players) < setting.logged, rng.integers(n_arms, size=n_players), arms)
+        rewards = draw_rewards(means[range(n_players), arms], setting.continuous, rng)
+        agent.update(flags, arms, rewards, flags)
+        reference.update(players, arms[players], rewards[players])

@@ -13,6 +13,7 @@ from mtagents.catalogue import AGENTS, ANY_ENVIRONMENT, ANY_PROBLEM, ORACLES
 from mtagents.core.agent import Agent
 from mtagents.core.backlog import Backlog, MatchesRewards
 from mtagents.core.team import TeamAgent
+from mtagents.reference import LiveOracle
 from mtkernel import checks, plugins
 from mtkernel.signatures import keywords
 
@@ -56,7 +57,9 @@ def build(agent: Any, env: Any, info: EnvInfo, seed: int | None, params: Mapping
     )
     if agent == "random" and info.has_players and is_reshaped and not per_player:
         agent = "mtagents.reference:Sampler"
-    if isinstance(agent, str):
+    if agent == "oracle" and _must_follow(view, problem):
+        factory, extra = LiveOracle, {"view": view}
+    elif isinstance(agent, str):
         factory = resolve_name(agent if ":" in agent else path_of(agent, problem, info.has_players))
         per_player |= by_name and agent in ANY_ENVIRONMENT
         if agent in ORACLES:
@@ -105,6 +108,15 @@ def path_of(name: str, problem: str | None, is_compiled: bool) -> str:
             f"Choose from: {', '.join([*known, *installed])}."
         )
     return installed[checks.one_of("agent", name, [*known, *installed])]
+
+
+def _must_follow(view: Any, problem: str | None) -> bool:
+    """Whether the oracle has to ask the dynamics in each round. A package may have installed an oracle of its own."""
+    if not hasattr(view, "best_actions") or (
+        problem not in AGENTS and "oracle" in plugins.installed("agents", problem)
+    ):
+        return False
+    return view.resamples or view.problem.has_own_dynamics
 
 
 def _inherits(factory: object, module: str) -> bool:

@@ -16,7 +16,7 @@ def require_same_instance(agent: object, env: Any, publics: Iterable[Mapping[str
     told = {name: agent.settings[name] for name in agent.told} if isinstance(agent, Agent) else {}
     for name, value in told.items():
         if name != "epsilon":
-            if not np.array_equal(value, getattr(getattr(env.unwrapped, "instance", None), name, value)):
+            if not (value is env.unwrapped if name == "view" else _has_table(env.unwrapped, name, value)):
                 raise ValueError('This oracle was built for another instance. Pass the name "oracle" in its place.')
         elif value is not None and (needed := max(own.get(name) or 0.0 for own in publics)) > value + _ROUNDING:
             raise ValueError(
@@ -37,3 +37,9 @@ def require_whole_rounds(agent: TeamAgent, view: Any) -> None:
             "Under a schedule the turns view does not show where a round ends, so sync cannot count rounds there. "
             'Use the team view, or sync="adaptive".'
         )
+
+
+def _has_table(view: Any, name: str, table: Any) -> bool:
+    if getattr(getattr(view, "problem", None), "has_own_dynamics", False):
+        return False
+    return np.array_equal(table, getattr(getattr(view, "instance", None), name, table))

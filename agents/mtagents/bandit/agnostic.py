@@ -1,20 +1,21 @@
 """RobustAgg-Agnostic (Wang, 2024, A.6): Corral (Agarwal et al., 2017) over RobustAgg at a grid of ε."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtagents.bandit.bounds import Bounds, new_bounds, observe, observe_no_reward, propose, share
-from mtagents.bandit.news import NUMBERS_AN_ARM
-from mtagents.bandit.robustagg import BoundsLearner
+from mtagents.bandit.base import CountsLearner
+from mtagents.bandit.counts import NUMBERS_AN_ARM, forget_rewards, send_news
+from mtagents.bandit.policy import Policy, choose_arms, learn_from
+from mtagents.bandit.robustagg import RobustAgg
 from mtagents.core.exchange import Exchange, Sync, finish_exchange, is_free, new_exchange, note_rewards, start_round
 from mtagents.core.learner import log_horizon, new_stream
 from mtagents.core.protocol import Round, active_players
 from mtagents.saving.snapshots import COUNT, FINITE, Ranges
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints, Streams
-from mtkernel.jit import kernel, rolled
+from mtkernel.jit import kernel, rolled, row
 from mtkernel.random import uniform
 
 _FOREIGN_ACTION = (
@@ -27,7 +28,7 @@ _FOREIGN_ACTION = (
 class CorralState(NamedTuple):
     """The state of `RobustAggAgnostic`: Corral's own, and a RobustAgg learner for each ε."""
 
-    bounds: Bounds
+    learners: Policy  # Each of its arrays and numbers has a leading axis of learners.
     proposals: Ints  # (learner, player)
     weights: Floats  # p
     chances: Floats  # p̄, which mixes in a little of the uniform distribution
@@ -37,15 +38,12 @@ class CorralState(NamedTuple):
     unsent: Floats  # the players' loss and their pulls since the latest exchange
     exchange: Exchange
     stream: Streams
-    confidence: float
+    confidence: float  # c ln T, which each learner multiplies by its ρ
     mixing: float  # γ
     rate_growth: float  # β
 
     def unsaved(self) -> tuple[str, ...]:
         return ("proposals",)
-
-    def optional(self) -> tuple[str, ...]:
-        return ("unsent",)
 
     def ranges(self) -> Ranges:
         chances, positive = (1e-300, 1 + 1e-9), (1e-300, FINITE[1])
@@ -55,29 +53,31 @@ class CorralState(NamedTuple):
     def act(self, round_: Round) -> None:
         if start_round(self.exchange, round_):
             numbers = 0  # Anyone can work out what the other learners would have pulled, so that is not sent.
-            for learner in range(len(self.weights)):
-                numbers += share(self.bounds, learner, self.exchange) * (learner == self.leader[0])
+            for b in range(len(self.weights)):
+                learner = row(self.learners, b)
+                numbers += send_news(learner.counts, learner.rule, self.exchange) * (b == self.leader[0])
             finish_exchange(self.exchange, numbers)
             if self.unsent[1] > 0.0:
                 # Steps that each span B rounds call for a rate of η / √B.
                 _corral_step(self, self.unsent[0] / math.sqrt(max(self.unsent[1] / len(round_.actions), 1.0)))
                 self.unsent[0] = self.unsent[1] = 0.0
-        propose(self.bounds, self.leader[0], round_, round_.actions)
+        learner = row(self.learners, self.leader[0])
+        choose_arms(learner.choice, learner, round_, round_.actions)
 
     def update(self, round_: Round) -> bool:
         if not len(active_players(round_)):
             return False
         leader, loss = self.leader[0], 0.0
-        for learner in range(len(self.weights)):
-            propose(self.bounds, learner, round_, self.proposals[learner])
+        for b in range(len(self.weights)):
+            learner = row(self.learners, b)
+            choose_arms(learner.choice, learner, round_, self.proposals[b])
         for player in active_players(round_):
             if round_.actions[player] != self.proposals[leader, player]:
                 raise ValueError(_FOREIGN_ACTION)
             loss = loss + 1.0 - round_.rewards[player]
-        observe(self.bounds, leader, round_, self.proposals[leader], 1.0 / self.chances[leader])
-        for learner in range(len(self.weights)):
-            if learner != leader:
-                observe_no_reward(self.bounds, learner, round_, self.proposals[learner])
+        for b in range(len(self.weights)):
+            # A learner that was not chosen counts its own proposed arm with a reward of 0.
+            learn_from(row(self.learners, b), round_, self.proposals[b], 1.0 / self.chances[b] if b == leader else 0.0)
         note_rewards(self.exchange, round_, NUMBERS_AN_ARM)
         if is_free(self.exchange):
             _corral_step(self, loss)
@@ -92,13 +92,13 @@ def _corral_step(state: CorralState, loss: float) -> None:
     """Charge the leader with a loss, and draw the next one."""
     log_barrier_step(state.weights, state.rates, state.leader[0], loss * (1.0 / state.chances[state.leader[0]]))
     level = uniform(state.stream, 0)
-    for learner in range(len(state.weights)):
-        chance = (1.0 - state.mixing) * state.weights[learner] + state.mixing / len(state.weights)
-        state.chances[learner] = chance
-        if 1.0 / chance > state.thresholds[learner]:
-            _restart(state, learner)
+    for b in range(len(state.weights)):
+        chance = (1.0 - state.mixing) * state.weights[b] + state.mixing / len(state.weights)
+        state.chances[b] = chance
+        if 1.0 / chance > state.thresholds[b]:
+            _restart(state, b)
         if level >= 0.0:
-            state.leader[0] = learner
+            state.leader[0] = b
         level -= chance
 
 
@@ -127,22 +127,14 @@ def log_barrier_step(weights: Floats, rates: Floats, loser: int, loss: float) ->
 
 
 @kernel
-def _restart(state: CorralState, learner: int) -> None:
-    bounds = state.bounds
-    state.thresholds[learner] = 2.0 / state.chances[learner]
-    state.rates[learner] *= state.rate_growth
-    bounds.confidence[learner] = state.confidence * state.thresholds[learner]
-    for arm in range(bounds.pulls.shape[1]):
-        bounds.pooled_pulls[learner, arm] = bounds.pooled_earned[learner, arm] = 0.0
-        for player in range(bounds.pulls.shape[2]):
-            bounds.pulls[learner, arm, player] = bounds.earned[learner, arm, player] = 0.0
-            bounds.by_player[learner, player, 0, arm] = bounds.by_player[learner, player, 1, arm] = 0.0
-        for player in range(bounds.sent.shape[1]):
-            bounds.sent[learner, player, 0, arm] = bounds.sent[learner, player, 1, arm] = 0.0
-        bounds.stale[learner, arm] = True
+def _restart(state: CorralState, b: int) -> None:
+    state.thresholds[b] = 2.0 / state.chances[b]
+    state.rates[b] *= state.rate_growth
+    state.learners.rule.confidence[b] = state.confidence * state.thresholds[b]
+    forget_rewards(row(state.learners, b).counts)
 
 
-class RobustAggAgnostic(BoundsLearner):
+class RobustAggAgnostic(CountsLearner):
     """RobustAgg without a known ε (Wang, 2024, A.6): Corral chooses among RobustAgg learners on a grid of ε.
 
     `c` scales their confidence widths, and `seed` sets Corral's draws. Its guarantee is asymptotic, and at practical
@@ -164,12 +156,15 @@ class RobustAggAgnostic(BoundsLearner):
         seed: int | None = None,
     ) -> None:
         super().__init__(n_players, n_arms, noise)
-        self._refuse_gaussian()
+        self.refuse_gaussian()
         confidence = checks.positive("c", c) * log_horizon(horizon)
         count = math.ceil(math.log2(self.n_players * horizon)) + 1
+        checks.within_limit("learners × players × arms", count * self.n_players * self.n_actions)
         stream, exchange = new_stream(seed), new_exchange(self.n_players, sync)
+        learners = _stacked(RobustAgg(*self.shape, horizon, 1.0, sync=sync).state._replace(exchange=None), count)
+        learners.rule.epsilon[:], learners.rule.confidence[:] = 0.5 ** np.arange(count), confidence * 2 * count
         self.state = CorralState(
-            bounds=new_bounds(self.shape, np.logspace(0, count - 1, count, base=0.5), confidence * 2 * count, exchange),
+            learners=learners,
             proposals=np.zeros((count, self.n_players), np.int64),
             weights=np.full(count, 1 / count),
             chances=np.full(count, 1 / count),
@@ -184,6 +179,26 @@ class RobustAggAgnostic(BoundsLearner):
             rate_growth=math.exp(1 / log_horizon(horizon)),
         )
 
-    def _estimates(self, learner: int = 0) -> Floats:
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take back a snapshot. Raises `ValueError` if it cannot be one of this learner."""
+        self.state = type(self)(**self.settings).state  # No index that was worked out from other counts must stay.
+        super().restore(arrays)
+        self.state.learners.rule.confidence[:] = self.state.confidence * self.state.thresholds
+
+    def _expect_waiting(self) -> None:
+        """It refuses late rewards."""
+
+    def _estimates(self) -> Floats:
         """Those of the learner that Corral favours."""
-        return super()._estimates(int(self.state.weights.argmax()))
+        learner = row(self.state.learners, int(self.state.weights.argmax()))
+        return self._shared_means(learner.counts, learner.rule.epsilon)
+
+
+def _stacked(part: Any, count: int, done: dict[int, np.ndarray] | None = None) -> Any:
+    """Copies of a state along a leading axis. An array that it holds twice stays one array."""
+    done = {} if done is None else done
+    if isinstance(part, tuple):
+        return type(part)(*(_stacked(inner, count, done) for inner in part))
+    if isinstance(part, np.ndarray):
+        return done.setdefault(id(part), np.repeat(part[None], count, axis=0))
+    return None if part is None else np.full(count, part)

@@ -1,7 +1,7 @@
-"""The base of the built-in learners for multi-player bandits: the kind of rewards, and the arms that they recommend."""
+"""The base of all learners that keep `Counts`: the reward model, and the arms that they recommend."""
 
-import numpy as np
-
+from mtagents.bandit.counts import Counts, pool_in, with_waiting
+from mtagents.core.exchange import Communicating
 from mtagents.core.learner import BanditLearner
 from mtagents.core.team import ANY_REWARD, UNIT_RANGE
 from mtkernel import checks
@@ -11,8 +11,8 @@ _LEAST_NOISE = 1e-3  # Less noise is taken as this much, so that no divergence i
 _MOST_NOISE = 1e100  # Its square must be a float, with room to spare.
 
 
-class TallyLearner(BanditLearner):
-    """A learner whose state has a `tally`. Rewards are Gaussian with deviation `noise`, or else lie in [0, 1].
+class CountsLearner(Communicating, BanditLearner):
+    """A learner whose state has `counts`. Rewards are Gaussian with deviation `noise`, or else lie in [0, 1].
 
     Attributes:
         gaussian: Whether `noise` was given.
@@ -28,31 +28,38 @@ class TallyLearner(BanditLearner):
 
     def best_arms(self) -> Ints:
         """The arm that each player would recommend now. Asking does not change the run."""
-        return self._estimates().argmax(axis=1)
+        return self._estimates().argmax(axis=0)
 
-    def _estimates(self) -> Floats:
-        """Each player's estimated means. The untried arms at the end are all alike, so only the first is listed."""
-        tally = self.state.tally
-        return self._posterior_means(tally.pulls[:, : tally.reach[0] + 1], tally.earned[:, : tally.reach[0] + 1])
-
-    def _posterior_means(self, pulls: Floats, earned: Floats) -> Floats:
-        """Under a uniform prior on [0, 1], or a normal one with the same mean and variance."""
-        prior = 12 * self.variance if self.gaussian else 2
-        return (earned + prior / 2) / (pulls + prior)
-
-    def _shared_means(self, own: Floats, sent: Floats, pooled: tuple[Floats, Floats], epsilon: float) -> Floats:
-        """The same with the others' rewards, which count as far as their bias of up to ε allows.
-
-        `own` and `sent` are (player, pulls or earned, arm). Under free communication `sent` is empty.
-        """
-        others = np.stack(pooled) - (sent if len(sent) else own)
-        known = own + others / (1 + others[:, :1] * epsilon**2 / self.variance)
-        return self._posterior_means(known[:, 0], known[:, 1])
-
-    def _refuse_gaussian(self) -> None:
+    def refuse_gaussian(self) -> None:
+        """Refuse Gaussian rewards, in a learner that needs them in [0, 1]."""
         if self.gaussian:
             raise ValueError(
                 f"{type(self).__name__} needs rewards in [0, 1], so it cannot take Gaussian ones. Use hier-ts, "
                 "robustagg, robustagg-ts, robustagg-ts-v, club, gaussian-hier-ts, naive-agg, ind-imed, ind-klucb, "
                 "ind-ts or ind-ucb."
             )
+
+    def _expect_waiting(self) -> None:
+        self.state = self.state._replace(counts=with_waiting(self.state.counts, self.delayed))
+
+    def _estimates(self) -> Floats:
+        """The means that each player believes in, as arms × players."""
+        return self._posterior_means(self.state.counts.n, self.state.counts.total)
+
+    def _posterior_means(self, n: Floats, total: Floats) -> Floats:
+        """Under a uniform prior on [0, 1], or a normal one with the same mean and variance."""
+        prior = 12 * self.variance if self.gaussian else 2
+        return (total + prior / 2) / (n + prior)
+
+    def _shared_means(self, counts: Counts, epsilon: float) -> Floats:
+        """The same with the others' rewards, which count as far as their bias of up to ε allows."""
+        m, others_total = others_rewards(counts)
+        worth = 1 + m * epsilon**2 / self.variance
+        return self._posterior_means(counts.n + m / worth, counts.total + others_total / worth)
+
+
+def others_rewards(counts: Counts, weights: Floats | float = 1.0) -> tuple[Floats, Floats]:
+    """The count and the sum that each player knows of the others in its pool, as arms × players."""
+    pool = pool_in(counts)
+    own = [0] if pool.memberships is None else pool.memberships
+    return pool.n[own].T - weights * pool.sent_n, pool.total[own].T - weights * pool.sent_total

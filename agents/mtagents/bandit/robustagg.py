@@ -1,107 +1,59 @@
 """RobustAgg (Wang, 2024, Algorithms 1 and 6): UCB on a weighted mean of own and others' rewards."""
 
-from typing import NamedTuple
+import math
+from dataclasses import KW_ONLY, field
 
-import numpy as np
-
-from mtagents.bandit.base import TallyLearner
-from mtagents.bandit.bounds import Bounds, new_bounds, note_pull, observe, propose, share
-from mtagents.bandit.news import NUMBERS_AN_ARM
-from mtagents.core.exchange import (
-    Communicating,
-    Exchange,
-    Sync,
-    finish_exchange,
-    new_exchange,
-    note_rewards,
-    start_round,
-)
+from mtagents.bandit.counts import Sample
+from mtagents.bandit.rule import Rule
 from mtagents.core.learner import log_horizon
-from mtagents.core.protocol import Round, active_players
 from mtkernel import checks
 from mtkernel.arrays import Floats
-from mtkernel.jit import rolled
+from mtkernel.jit import kernel
 
 
-@rolled
-class RobustAggState(NamedTuple):
-    """The state of `RobustAgg`."""
-
-    bounds: Bounds
-    exchange: Exchange
-
-    def act(self, round_: Round) -> None:
-        if start_round(self.exchange, round_):
-            finish_exchange(self.exchange, share(self.bounds, 0, self.exchange))
-        propose(self.bounds, 0, round_, round_.actions)
-
-    def update(self, round_: Round) -> bool:
-        note_rewards(self.exchange, round_, NUMBERS_AN_ARM)
-        observe(self.bounds, 0, round_, round_.actions, 1.0)
-        return False
-
-    def count_waiting(self, round_: Round, change: float) -> None:
-        waiting = self.bounds.waiting
-        for player in active_players(round_):
-            if waiting[player, round_.actions[player]] + change >= 0.0:
-                waiting[player, round_.actions[player]] += change
-                waiting[-1, round_.actions[player]] += change
-                note_pull(self.bounds.reach, self.bounds.tree, round_.actions[player])
-
-    def forget_waiting(self, round_: Round) -> None:
-        for cell in range(self.bounds.waiting.size):
-            self.bounds.waiting.flat[cell] = 0.0
-
-
-class BoundsLearner(Communicating, TallyLearner):
-    """A learner whose state has `bounds` and an `exchange`."""
-
-    def _estimates(self, learner: int = 0) -> Floats:
-        bounds, arms = self.state.bounds, slice(self.state.bounds.reach[0] + 1)
-        own, sent = bounds.by_player[learner, ..., arms], bounds.sent[learner, ..., arms]
-        pooled = bounds.pooled_pulls[learner, arms], bounds.pooled_earned[learner, arms]
-        return self._shared_means(own, sent, pooled, bounds.epsilon[learner])
-
-
-class RobustAgg(BoundsLearner):
+class RobustAgg(Rule):
     """UCB on a weighted mean of a player's own and the others' rewards, given ε (Wang, 2024, Algorithms 1 and 6).
 
-    The weight makes the confidence interval as narrow as it can be, if the others' means may be off by `epsilon`.
+    The weight λ makes the confidence interval as narrow as it can be, if the others' means may be off by `epsilon`.
     `c` scales the squared widths. The default of 2 is the paper's "Adapted" form, and the proof has 832. Gaussian
     `noise` σ multiplies it by 4σ². `sync` limits communication to an exchange every so many rounds, or to "adaptive"
     ones.
     """
 
-    def __init__(
-        self,
-        n_players: int,
-        n_arms: int,
-        horizon: int,
-        epsilon: float,
-        *,
-        c: float = 2.0,
-        sync: Sync = None,
-        noise: float | None = None,
-    ) -> None:
-        super().__init__(n_players, n_arms, noise)
-        dissimilarity = np.array([checks.real("epsilon", epsilon, 0.0, 1.0)])
-        confidence = 4 * self.variance * checks.positive("c", c) * log_horizon(horizon)
-        exchange = new_exchange(self.n_players, sync)
-        bounds = new_bounds(self.shape, dissimilarity, confidence, exchange, self.gaussian)
-        self.state = RobustAggState(bounds, exchange)
+    horizon: int
+    epsilon: float
+    _: KW_ONLY
+    c: float = 2.0
+
+    def prepare(self) -> None:
+        """Work out c ln T."""
+        self.epsilon = checks.real("epsilon", self.epsilon, 0.0, 1.0)
+        self.confidence = 4 * self.variance * checks.positive("c", self.c) * log_horizon(self.horizon)
+
+    def index(self, own: Sample, others: Sample) -> float:
+        """The upper confidence bound, at the best λ of section A.8."""
+        c, eps = self.confidence, self.epsilon
+        n, m = max(own.n, 1.0) + own.pending, max(others.n, 1.0) + others.pending
+        if eps == 0.0:
+            # Here λ = n / (n + m). From the sums, arms with equal pooled rewards tie exactly, whoever had them.
+            return (_total(own, n) + _total(others, m)) / (n + m) + math.sqrt(c / (n + m))
+        m = 0.0 if eps**2 * n >= c else m  # The others can no longer help, so λ = 1.
+        # At this λ, the paper's √(c (λ²/n + (1 − λ)²/m)) comes to c × ratio.
+        ratio = 1.0 / math.sqrt(c * (n + m) - eps**2 * n * m)
+        lam = n / (n + m) * (1.0 + eps * m * ratio)
+        return lam * own.mean + (1.0 - lam) * others.mean + c * ratio + (1.0 - lam) * eps
+
+    def _estimates(self) -> Floats:
+        return self._shared_means(self.state.counts, self.epsilon)
+
+
+@kernel
+def _total(sample: Sample, n: float) -> float:
+    """The sum of n rewards at the sample's mean, without any rounding where n is its own count."""
+    return sample.total + (n - sample.n) * sample.mean
 
 
 class NaiveAgg(RobustAgg):
     """`RobustAgg` at ε = 0. It pools all rewards as if the players were the same."""
 
-    def __init__(
-        self,
-        n_players: int,
-        n_arms: int,
-        horizon: int,
-        *,
-        c: float = 2.0,
-        sync: Sync = None,
-        noise: float | None = None,
-    ) -> None:
-        super().__init__(n_players, n_arms, horizon, 0.0, c=c, sync=sync, noise=noise)
+    epsilon: float = field(default=0.0, init=False)

@@ -55,6 +55,8 @@ class HierLin(Communicating, ContextualLearner):
         seed: The seed of the draws that found groups and time the checks.
     """
 
+    learns_from_pulled_row = False
+
     def __init__(self, n_players: int, n_arms: int, dim: int, *, sync: Sync = None, seed: int | None = None) -> None:
         super().__init__(n_players, n_arms, checks.whole("dim", dim, 1, MAX_DIM))
         rows, size, stream = self.n_players + 1, self.dim + 2, new_stream(seed)

@@ -17,7 +17,7 @@ USUAL_NOISE = 0.5  # This stands in where the environment names no noise level. 
 class ContextualLearner(Learner):
     """A compiled learner for `n_players`, who each see `n_arms` rows of `dim` features."""
 
-    off_policy = True
+    off_policy = learns_from_pulled_row = True
     largest_feature = limits.MAX_MAGNITUDE
 
     def __init__(self, n_players: int, n_arms: int, dim: int) -> None:

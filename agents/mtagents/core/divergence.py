@@ -29,16 +29,23 @@ def cross_entropy(mean: float, other: float) -> float:
 
 
 @kernel
-def shortfall(mean: float, target: float) -> float:
-    """kl(mean, target) for a mean below a target in (0, 1), and 0 otherwise."""
-    return cross_entropy(mean, target) - entropy(mean) if mean < target else 0.0
+def kl(mean: float, other: float) -> float:
+    """The divergence of one Bernoulli distribution from another, whose mean lies in (0, 1)."""
+    return cross_entropy(mean, other) - entropy(mean)
 
 
 @kernel
-def upper_bound(mean: float, mean_entropy: float, radius: float) -> float:
+def shortfall(mean: float, target: float) -> float:
+    """kl(mean, target) for a mean below a target in (0, 1), and 0 otherwise."""
+    return kl(mean, target) if mean < target else 0.0
+
+
+@kernel
+def upper_bound(mean: float, radius: float) -> float:
     """The largest q with kl(mean, q) ≤ radius, by Newton's method from above."""
     if mean >= 1.0 or radius <= 0.0:
         return mean
+    mean_entropy = entropy(mean)
     bound = min(mean + math.sqrt(radius / 2.0), 1.0 - math.exp(-(radius + mean_entropy) / (1.0 - mean)))
     if bound >= _NEARLY_ONE:
         return 1.0

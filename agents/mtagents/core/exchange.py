@@ -1,12 +1,7 @@
 """When the players exchange what they have learned, and how much that sends. docs/communication.md has the rules.
 
-A learner keeps an `Exchange` in its state, as `exchange`, and inherits from `Communicating`. Its `update` calls
-`note_rewards`. Unless `is_free`, rewards stay with their own player there, and its `act` begins with:
-
-    if start_round(self.exchange, round_):
-        for player in senders(self.exchange):
-            ...  # Make this player's news known to all, and count the numbers.
-        finish_exchange(self.exchange, numbers)
+A learner keeps an `Exchange` in its state, as `exchange`, and inherits from `Communicating`. This is only the clock.
+The news itself is sent by the bandits' `Counts`, or by the contextual learners' regressions.
 """
 
 import math
@@ -40,9 +35,6 @@ class Exchange(NamedTuple):
     players: Ints  # (3, player) the list of senders, and each player's rewards since and before the latest exchange
     naming: Ints  # (2,) in an AEC loop, one more than the last player named, and whether the round goes on
     period: int
-
-    def optional(self) -> tuple[str, ...]:
-        return ("counts", "players", "naming")
 
     def ranges(self) -> Ranges:
         low, high = np.zeros(len(self.counts)), np.full(len(self.counts), COUNT[1])
@@ -97,6 +89,18 @@ def senders(exchange: Exchange) -> Ints:
     return exchange.players[_SENDERS, : exchange.counts[_N_SENDERS]]
 
 
+@inlined
+def latest_senders(exchange: Exchange, count: int) -> Ints:
+    """The senders of an exchange that has just been finished with this many. A count below 0 gives none."""
+    return exchange.players[_SENDERS, : max(count, 0)]
+
+
+@kernel
+def count_numbers(exchange: Exchange, numbers: int) -> None:
+    """Count further numbers that were sent."""
+    exchange.counts[_NUMBERS] += numbers
+
+
 @kernel
 def finish_exchange(exchange: Exchange, numbers: int) -> None:
     """Count an exchange in which the senders have sent this many numbers in all."""
@@ -128,7 +132,7 @@ def note_rewards(exchange: Exchange, round_: Round, numbers_a_reward: int) -> No
 
 
 class Communicating(Learner):
-    """A learner whose state has an `exchange`."""
+    """A learner whose state has an `exchange`. That is None if its players learn alone."""
 
     _turns = False
 
@@ -139,26 +143,30 @@ class Communicating(Learner):
 
     @turns.setter
     def turns(self, turns: bool) -> None:
-        self._turns = self.state.exchange.counts[_BY_TURNS] = turns
+        self._turns = turns
+        if exchange := self.state.exchange:
+            exchange.counts[_BY_TURNS] = turns
 
     def metrics(self) -> dict[str, float]:
-        """The exchanges so far as "syncs", and the numbers that the players have broadcast as "numbers_sent"."""
-        counts = self.state.exchange.counts
-        return {"syncs": counts.item(_SYNCS), "numbers_sent": counts.item(_NUMBERS)}
+        """For a learner that shares: its exchanges as "syncs", and the numbers broadcast as "numbers_sent"."""
+        if exchange := self.state.exchange:
+            return {"syncs": exchange.counts.item(_SYNCS), "numbers_sent": exchange.counts.item(_NUMBERS)}
+        return {}
 
     @wraps(Learner.warm_start)
     def warm_start(self, *arguments: Any, **keywords: Any) -> None:
-        counts = self.state.exchange.counts
-        before = counts[[_SYNCS, _NUMBERS]]
+        exchange = self.state.exchange
+        before = exchange and exchange.counts[[_SYNCS, _NUMBERS]]
         super().warm_start(*arguments, **keywords)
-        # A log is not a run of rounds. Without free communication, one exchange shares it before the next choice.
-        counts[[_SYNCS, _NUMBERS]], counts[_FORCED] = before, counts[_N_SENDERS] > 0
+        if exchange:
+            # A log is not a run of rounds. Without free communication, one exchange shares it before the next choice.
+            exchange.counts[[_SYNCS, _NUMBERS]], exchange.counts[_FORCED] = before, exchange.counts[_N_SENDERS] > 0
 
     def _note_named(self, players: list[int]) -> None:
         """An AEC loop names its players one after another, idle ones too, and then calls `update`."""
-        naming = self.state.exchange.naming
-        naming[_GOES_ON] = 0 < naming[_NAMED] <= min(players, default=0)
-        naming[_NAMED] = max(players, default=-1) + 1
+        if exchange := self.state.exchange:
+            exchange.naming[_GOES_ON] = 0 < exchange.naming[_NAMED] <= min(players, default=0)
+            exchange.naming[_NAMED] = max(players, default=-1) + 1
 
     def _bind(self, function: Callable[..., int]) -> Callable[[int], int]:
         bound, exchange = super()._bind(function), self.state.exchange
@@ -168,4 +176,4 @@ class Communicating(Learner):
             exchange.counts[_BY_TURNS] = player >= 0
             return bound(player)
 
-        return bound if is_free(exchange) else note_view
+        return note_view if exchange and not is_free(exchange) else bound

@@ -24,6 +24,7 @@ class Learner(TeamAgent):
 
     # Whether `update` learns from the round that it is given, and from nothing that `act` remembered.
     off_policy: bool | None = None
+    learns_from_pulled_row = False  # whether `update` reads only its action's row of an observation, and not the next
     ignores_features = True  # On an environment with `observe`, `evaluate` shows it the plain observations.
 
     def __init_subclass__(cls) -> None:

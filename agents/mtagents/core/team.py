@@ -99,7 +99,11 @@ class TeamAgent(HoldsKernels, MatchesRewards, Agent):
         if delayed != self.delayed:
             self.forget_waiting()
             self.round = self.round._replace(delayed=checks.flag("delayed", delayed))
+            self._expect_waiting()
             self._unbind()
+
+    def _expect_waiting(self) -> None:
+        """Make or drop any room for waiting pulls, once `delayed` has changed."""
 
     def forget_waiting(self) -> None:
         """Give up on the rewards that are still in flight, as when the environment is reset."""

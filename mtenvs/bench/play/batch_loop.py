@@ -10,7 +10,7 @@ from mtagents.core.backlog import Backlog
 from mtenvs.bench.play.batched import as_array
 from mtenvs.core import rules
 from mtenvs.core.active import Drawn, RarelyDrawn
-from mtenvs.core.copies import PerCopy, require_alike
+from mtenvs.core.copies import PerCopy, dynamics_of, require_alike
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rules import Dynamics, State
 from mtenvs.core.scores import ACTION_CLASSES
@@ -50,6 +50,10 @@ class Batch(TeamVectorEnv):
         """A copy's state of play, in the form of a `single` environment's."""
         return _rows(self.state, single, copy)._replace(breakdown=self.counts[copy])
 
+    def dynamics_of(self, copy: int) -> Dynamics:
+        """A copy's own dynamics, without the counting around them."""
+        return dynamics_of(self._plain_instances, copy)
+
     def hide_features(self) -> None:
         """Show the observations that there would be without `observe`."""
         self._shows_features = False
@@ -64,6 +68,7 @@ class Batch(TeamVectorEnv):
     def _load(self, problems: Sequence[Any]) -> None:
         super()._load(problems)
         self.counts = np.zeros((self.num_envs, problems[0].n_players, len(ACTION_CLASSES), 2))
+        self._plain_instances = self.instances
         wrap_dynamics(self, Counting, self.counts)
 
 

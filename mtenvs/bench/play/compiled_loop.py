@@ -1,5 +1,6 @@
 """The loop that runs a compiled learner on a compiled problem without returning to Python for each step."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mtagents.core.learner import Learner
+from mtagents.core.observed import NOTHING
 from mtagents.core.protocol import (
     FINE,
     LearnerState,
@@ -16,19 +18,20 @@ from mtagents.core.protocol import (
     clear_active,
     learn_where,
 )
+from mtenvs.bench.play.step_loops import MAX_BYTES_IN_FLIGHT
 from mtenvs.core.active import n_active, player_at
 from mtenvs.core.delays import InFlight, coming_slot, has_arrival, n_in_flight, slot_after, take
 from mtenvs.core.rules import Dynamics, State, is_over, movers, play, start_episode, whose_turn
 from mtenvs.interfaces.single import TeamEnv, TurnsEnv
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
-from mtkernel.jit import bind, kernel, outline, unsigned
+from mtkernel.jit import bind, inlined, kernel, outline, unsigned
 
 # Compiled code cannot be interrupted, so it returns to Python after weighing about this many actions.
 _WORK_PER_CALL = 2_000_000
 _REWARD, _REGRET, _SPENT, _PLACE = range(4)
 _NEEDS_ROOM = -1
-_MAX_HELD = 250_000_000
+_MOST_BYTES_HELD = 2**28  # More observations wait in the step loop, which keeps each once and copies none.
 
 Kernels: TypeAlias = dict[object, Callable[..., Any]]  # machine code that the runs of one call or job share
 
@@ -39,14 +42,25 @@ def can_compile(agent: object, env: Any) -> bool:
         return False
     # Here a turn's next observation may lie beyond a run of empty rounds.
     must_look_ahead = env.by_turns and env.problem.schedule and env.problem.observation_space
+    in_flight = env.problem.conditions.rounds_in_flight(env.problem) * agent.n_players * (not env.problem.schedule)
+    is_too_large = 8 * in_flight * math.prod(_held_shape(agent)) > _MOST_BYTES_HELD
     is_patched = {"step", "reset"} & vars(env).keys() or env.is_subclassed
     return not (
         agent.overrides("act")
         or agent.overrides("update")
         or must_look_ahead
+        or is_too_large
         or is_patched
         or hasattr(agent, "end_episode")
     )
+
+
+def _held_shape(agent: Learner) -> tuple[int, int]:
+    """What a pull keeps until its reward arrives: its observation and the next, its arm's own row, or nothing."""
+    if agent.observed == NOTHING or not (hasattr(agent.state, "update") or hasattr(agent.state, "count_waiting")):
+        return 0, 0
+    width = agent.round.observations[0].size
+    return (1, width // agent.n_actions) if agent.learns_from_pulled_row else (2, width)
 
 
 class CompiledLoop:
@@ -60,7 +74,7 @@ class CompiledLoop:
         self._moves = max(
             1, _WORK_PER_CALL // max(max(agent.n_actions, 10) * (agent.observed.n_values or 1), len(seen.T))
         )
-        self._held = np.zeros((0, 2, seen.shape[1]), seen.dtype)  # (slot, before or after) the observations in flight
+        self._held = np.zeros((0, *_held_shape(agent)), seen.dtype)  # It has a row for each slot of the queue.
         self._dynamics = env.problem.dynamics() if env.resamples else env.instances.dynamics
         self._play = self._bind()
         env.running = False
@@ -83,7 +97,8 @@ class CompiledLoop:
         shown = observations.reshape(agent.n_players, -1) if observations.size else None
         if queue := env.state.in_flight:
             held, slots = self._held, queue.rewards.shape[1]
-            checks.within_limit("The size of the observations in flight", slots * held.shape[2], _MAX_HELD)
+            size = slots * math.prod(held.shape[1:]) * held.itemsize
+            checks.within_limit("The bytes of the observations that wait for late rewards", size, MAX_BYTES_IN_FLIGHT)
             self._held = np.concatenate([held, np.zeros((slots - len(held), *held.shape[1:]), held.dtype)])
         buffers = shown, *agent.flat_observations, self._held, np.zeros(agent.n_players), self._totals
         delayed = agent.delayed or None
@@ -195,9 +210,11 @@ def _hold(
     """Keep the observations of the round's pulls, from `slot` on. Returns whether any reward is to be waited for."""
     if queue is None:
         return False
-    for player in active_players(round_):
-        _copy_row(seen[player], held[slot, 0])
-        _copy_row(following[player], held[slot, 1])
+    for place in range(round_.n_active[0] if held.size else 0):
+        player = round_.players[place]
+        _copy_row(_held_part(seen[player], round_.actions[player], held), held[slot, 0])
+        if held.shape[1] > 1:
+            _copy_row(following[player], held[slot, 1])
         slot = slot_after(queue, 0, slot)
     return round_.n_active[0] > 0
 
@@ -216,10 +233,18 @@ def _list_arrivals(
         round_.players[round_.n_active[0]], round_.active[player] = player, 1
         round_.actions[player], round_.rewards[player] = action, reward
         round_.n_active[0] += 1
-        _copy_row(held[slot, 0], seen[player])
-        _copy_row(held[slot, 1], following[player])
+        if held.size:
+            _copy_row(held[slot, 0], _held_part(seen[player], action, held))
+            if held.shape[1] > 1:
+                _copy_row(held[slot, 1], following[player])
         total, is_last = total + reward, is_last or by_turns
     return total
+
+
+@inlined
+def _held_part(observation: np.ndarray, action: int, held: np.ndarray) -> np.ndarray:
+    first = action * held.shape[2] * (held.shape[1] == 1)
+    return observation[first : first + held.shape[2]]
 
 
 @kernel

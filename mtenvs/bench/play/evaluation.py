@@ -28,15 +28,19 @@ from mtenvs.bench.play.batched import (
 )
 from mtenvs.bench.play.compiled_loop import CompiledLoop, Kernels, can_compile
 from mtenvs.bench.play.environments import Env, playable
+from mtenvs.bench.play.instances import is_bare
 from mtenvs.bench.play.result import Result
 from mtenvs.bench.play.step_loops import StepLoop, loop_class
+from mtenvs.core.copies import dynamics_of
 from mtenvs.core.problem import Problem
-from mtenvs.core.rules import State
+from mtenvs.core.rules import Dynamics, State
 from mtenvs.core.scores import ACTION_CLASSES, REGRET, REWARD
+from mtenvs.core.truth import with_means, write_gaps
 from mtenvs.interfaces.base import ProblemEnv, SingleEnv
 from mtenvs.interfaces.compiled import CompiledEnv
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Ints
+from mtkernel.jit import call
 
 _METHODS = "act(observation) and update(observation, action, rewards, next_observation)"
 
@@ -109,12 +113,15 @@ class Run:
         problem, state = (inner.problem, inner.state) if isinstance(inner, ProblemEnv) else (None, None)
         is_compiled = isinstance(self.loop, CompiledLoop)
         built, seconds = Built(self.loop.agent, self.told), time.process_time() - start
-        return result_of(built, problem, state, self.points, curves, seconds, is_compiled)
+        # A wrapper may relabel or change the arms, and nothing says how.
+        dynamics = dynamics_of(inner.instances, 0) if is_bare(self.env) and isinstance(inner, CompiledEnv) else None
+        return result_of(built, problem, dynamics, state, self.points, curves, seconds, is_compiled)
 
 
 def result_of(
     built: Built,
     problem: Problem | None,
+    dynamics: Dynamics | None,
     state: object,
     points: Ints,
     curves: dict[str, Floats],
@@ -129,6 +136,7 @@ def result_of(
     if problem is not None:
         start = time.process_time()  # An agent may leave its work until it is asked for its answer.
         scores, unit = scores | problem.scores(agent, state), problem.unit
+        scores |= {} if dynamics is None else _simple_regret(agent, problem, dynamics, state)
         ranked_by = ranked_by if problem.ranked_by == REGRET else problem.ranked_by
         seconds += time.process_time() - start
     if not math.isfinite(scores.get(ranked_by.name, math.nan)):
@@ -206,6 +214,18 @@ def checkpoints(budget: int) -> Ints:
     return steps
 
 
+def _simple_regret(agent: object, problem: Any, dynamics: Dynamics, state: Any) -> dict[str, float]:
+    """The sum over the players of the gaps, in the last round, of the arms that the agent recommends."""
+    if (arms := problem.recommended(agent)) is None:
+        return {}
+    if problem.has_own_dynamics:
+        state, gaps = state._replace(clock=np.full_like(state.clock, state.horizon - 1)), np.zeros(len(arms))
+        call(write_gaps, with_means(dynamics, state), state, arms, gaps)
+    else:  # These are the dynamics' own gaps, and looking them up spares a compilation.
+        gaps = problem.instance.gaps[np.arange(len(arms)), arms]
+    return {"simple_regret": float(gaps.sum())}
+
+
 def _itself(agent: object) -> object:
     return agent.batched_agent if isinstance(agent, CopyOf) else agent
 
@@ -237,8 +257,9 @@ def _check_fit(agent: TeamAgent, env: CompiledEnv) -> None:
 
 
 def _add_exact_regret(loop: Any, agent: Any, env: Any) -> None:
-    if not (hasattr(getattr(env, "instance", None), "policy_regret") and hasattr(agent, "policy")) or env.by_turns:
-        raise ValueError("exact=True needs the team view of an MDP and an agent with a `policy` attribute.")
+    is_mdp = hasattr(getattr(env, "instance", None), "policy_regret") and not env.problem.has_own_dynamics
+    if not (is_mdp and hasattr(agent, "policy")) or env.by_turns:
+        raise ValueError("exact=True needs the team view of a built-in MDP and an agent with a `policy` attribute.")
 
     def score_policy() -> None:
         loop.totals["exact_regret"] = loop.totals.get("exact_regret", 0.0) + env.instance.policy_regret(agent.policy)

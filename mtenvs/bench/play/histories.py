@@ -20,10 +20,11 @@ from mtenvs.bench.play.compiled_loop import Kernels
 from mtenvs.bench.play.environments import Env, playable
 from mtenvs.bench.play.instances import SeededEnvs, is_bare
 from mtenvs.bench.play.many import MAX_COPIES, checked_seeds, runs_for
-from mtenvs.bench.play.recording import NEVER, History, Recorder, n_rounds, oracle_for
+from mtenvs.bench.play.recording import NEVER, History, Recorder, n_rounds
 from mtenvs.core.conditions import Conditions
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rules import NO_ACTION
+from mtenvs.core.truth import gives_means
 from mtenvs.interfaces.compiled import CompiledEnv
 from mtenvs.interfaces.observations import team_observation, view_space
 from mtkernel import checks
@@ -67,7 +68,7 @@ def write_histories(
             "Optimal actions are known only for an unwrapped bandit, contextual bandit or MDP. Remove any wrappers, "
             "or record the environment with minari.DataCollector."
         )
-    oracle_for(problem := played.problem)
+    problem = played.problem
     size = n_rounds(problem) * (played.state.observations.nbytes + 64 * problem.n_players)
     checks.within_limit("The bytes of one history", size, _MAX_BYTES)
     _require_free(folder, overwrite := checks.flag("overwrite", overwrite))
@@ -75,7 +76,8 @@ def write_histories(
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         (data := Path(scratch, "new")).mkdir()
         envs, at_once = SeededEnvs.of(played), int(np.clip(_BYTES_AT_ONCE // size, 1, MAX_COPIES))
-        written = 0
+        # Trying each action copies the whole state of play, which a batch would make large.
+        written, at_once = 0, at_once if gives_means(played.instances.dynamics) else 1
         for place, own, history in _histories(agent, envs, seeds, params, at_once):
             if _shape_of(own) != _shape_of(problem):
                 raise ValueError(f"The instance of seed {seeds[place]} has other sizes. A data set needs equal ones.")

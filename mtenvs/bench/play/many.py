@@ -175,6 +175,7 @@ class BatchRun:
             result_of(
                 Built(CopyOf(self.agent, own, count, answers), self._told_of(problem)),
                 problem,
+                self.batch.dynamics_of(own),
                 self.batch.state_of(own, self.env.state),
                 points,
                 {name: curve[own] for name, curve in curves.items()},

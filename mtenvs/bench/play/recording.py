@@ -1,20 +1,16 @@
 """Records every pull of a run from inside the environment, so that it works alike in all loops."""
 
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.adapters.arguments import EnvInfo
-from mtagents.adapters.factory import build
-from mtagents.core.learner import Learner
-from mtagents.core.protocol import LearnerState, Round, act, active_players, clear_active, update
 from mtenvs.bench.play.batch_loop import wrap_dynamics
 from mtenvs.bench.play.compiled_loop import Kernels, bind_shared
 from mtenvs.core import rules
-from mtenvs.core.delays import InFlight, drop_all, has_arrival, hold, new_in_flight, send_round, take, with_slots
+from mtenvs.core.delays import Delay, draw_due_round
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rules import NO_ACTION, Dynamics, State
+from mtenvs.core.truth import best_action, with_means
 from mtenvs.interfaces.compiled import CompiledEnv
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel
@@ -37,10 +33,12 @@ class Recording(NamedTuple):
     """Dynamics that also write down each pull. As in `Counting`, those that belong to one copy have one row."""
 
     dynamics: Dynamics
+    truth: Dynamics
     starts: Ints  # (copy,) the round of the run with which the episode began
     shown: np.ndarray  # (copy, player, number) the state's observations
     observations: np.ndarray  # (copy, round, player, number)
     actions: Ints  # (copy, round, player)
+    optimal_actions: Ints
     rewards: Floats
     gaps: Floats
 
@@ -51,11 +49,15 @@ class Recording(NamedTuple):
     def next_round(self, state: State, copy: int) -> None:
         rules.next_round(self.dynamics, state, copy)
 
+    def mean(self, state: State, copy: int, player: int, action: int) -> float:
+        return rules.mean(self.truth, state, copy, player, action)
+
     def step(self, state: State, copy: int, player: int, action: int) -> tuple[float, float, int]:
         row = copy * (len(self.starts) > 1)
         round_ = self.starts[row] + state.clock[copy]
         for column in range(self.shown.shape[2]):
             self.observations[row, round_, player, column] = self.shown[row, player, column]
+        self.optimal_actions[row, round_, player] = best_action(self.truth, state, copy, player)
         reward, gap, action_class = rules.step(self.dynamics, state, copy, player, action)
         self.actions[row, round_, player] = action
         self.rewards[row, round_, player], self.gaps[row, round_, player] = reward, gap
@@ -75,10 +77,13 @@ class Recorder:
         copies, n_players = observations.shape[:2]
         shown = observations.reshape(copies, n_players, observations[0, 0].size)
         shape = copies, n_rounds(env.problem), n_players
-        self._observations = np.zeros((*shape, shown.shape[2]), shown.dtype)
-        self._actions, self._rewards, self._gaps = np.full(shape, NO_ACTION), np.zeros(shape), np.zeros(shape)
-        logs = self._observations, self._actions, self._rewards, self._gaps
-        wrap_dynamics(env, Recording, np.full(copies, -env.state.horizon), shown, *logs)
+        actions = (np.full(shape, NO_ACTION) for _ in range(2))
+        self._logs = np.zeros((*shape, shown.shape[2]), shown.dtype), *actions, np.zeros(shape), np.zeros(shape)
+
+        def recording(dynamics: Dynamics, *arrays: np.ndarray) -> Recording:
+            return Recording(dynamics, with_means(dynamics, env.state), *arrays)
+
+        wrap_dynamics(env, recording, np.full(copies, -env.state.horizon), shown, *self._logs)
 
     def begin(self) -> None:
         """Note the random streams, once they are seeded and before any delay is drawn."""
@@ -86,56 +91,18 @@ class Recorder:
 
     def history(self, copy: int, kernels: Kernels) -> History:
         """A copy's run, once it has ended."""
-        problem, actions, observations = self.env.problem_of(copy), self._actions[copy], self._observations[copy]
-        oracle, best, arrivals = oracle_for(problem), np.full_like(actions, NO_ACTION), None
-        fixed = oracle.state, oracle.round, oracle.flat_observations[0], observations, actions, best
-        bind_shared(kernels, _label, fixed)()
+        (observations, actions, labels, rewards, gaps), arrivals = (log[copy] for log in self._logs), None
         if queue := self.env.state.in_flight:
-            queue, arrivals = with_slots(new_in_flight(queue.delay, 1), len(actions)), np.full(len(actions), NEVER)
-            streams = self._streams[copy : copy + 1].copy()
-            bind_shared(kernels, _note_arrivals, (queue, streams, actions.max(axis=1), arrivals))()
+            arrivals, streams = np.full(len(actions), NEVER), self._streams[copy].copy()
+            bind_shared(kernels, _note_arrivals, (queue.delay, streams, actions.max(axis=1), arrivals))()
         observations = observations.reshape(len(actions), *self.env.state.observations.shape[1:])
-        return History(observations, actions, best, self._rewards[copy], self._gaps[copy], arrivals)
-
-
-def oracle_for(problem: CompiledProblem) -> Learner:
-    """The agent that knows the problem's optimal actions."""
-    told, info = SimpleNamespace(unwrapped=problem), EnvInfo(problem.public | {"turns": False}, None, None)
-    mend = f'Labels need a compiled learner that is installed as the agent "{problem.name}/oracle".'
-    try:
-        oracle = build("oracle", told, info, 0, {}).agent
-    except ValueError as error:
-        raise ValueError(f"{mend} {error}") from error
-    if not isinstance(oracle, Learner) or oracle.overrides("act"):
-        raise ValueError(mend)
-    return oracle
+        return History(observations, actions, labels, rewards, gaps, arrivals)
 
 
 @kernel
-def _label(
-    oracle: LearnerState, round_: Round, seen: np.ndarray, observations: np.ndarray, actions: Ints, best: Ints
-) -> None:
-    for step in range(len(actions)):
-        clear_active(round_)
-        for player in range(actions.shape[1]):
-            if actions[step, player] != NO_ACTION:
-                round_.players[round_.n_active[0]], round_.active[player] = player, 1
-                round_.n_active[0] += 1
-                for column in range(observations.shape[2]):
-                    seen[player, column] = observations[step, player, column]
-        act(oracle, round_)
-        for player in active_players(round_):
-            best[step, player] = round_.actions[player]
-        update(oracle, round_)
-
-
-@kernel
-def _note_arrivals(queue: InFlight, streams: Streams, actions: Ints, arrivals: Ints) -> None:
-    """Delays have a random stream of their own, so a queue with one pull a round draws the same ones again."""
-    drop_all(queue, 0)
+def _note_arrivals(delay: Delay, streams: Streams, actions: Ints, arrivals: Ints) -> None:
+    """Delays have a random stream of their own, so they can be drawn again."""
     for round_ in range(len(actions)):
         if actions[round_] != NO_ACTION:
-            hold(queue, 0, 0, 0, 0.0)
-        send_round(queue, 0, round_, len(actions), streams)
-        while has_arrival(queue, 0, round_ + 1):
-            arrivals[take(queue, 0)[0]] = round_
+            due = draw_due_round(delay, round_, streams)
+            arrivals[round_] = due if due < len(actions) else NEVER

@@ -8,8 +8,11 @@ import pettingzoo
 
 from mtagents.core.backlog import Backlog
 from mtenvs.interfaces.base import SingleEnv
+from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.payments import own_arrivals, own_rewards
+
+MAX_BYTES_IN_FLIGHT = 2**32
 
 
 class StepLoop:
@@ -89,6 +92,9 @@ class ProblemLoop(StepLoop):
         if "observe" in public and getattr(agent, "ignores_features", False):
             self._plain_observation = inner.plain_observation
         if public.get("delayed"):
+            rounds = inner.problem.conditions.rounds_in_flight(inner.problem)
+            size = int(rounds * inner.state.observations.nbytes)
+            checks.within_limit("The bytes of the observations that wait for late rewards", size, MAX_BYTES_IN_FLIGHT)
             self._backlog = Backlog(inner.problem.n_players, inner.by_turns)
         super().__init__(agent, env, start)
         self._is_episodic, self._is_bare = inner.problem.unit == "episodes", env is inner and not inner.is_subclassed

@@ -4,21 +4,22 @@ from copy import deepcopy
 
 import numpy as np
 
-from mtagents.bandit.base import TallyLearner
-from mtagents.bandit.hier_rule import OVERDUE, PULLS, SEEN, HierState, refit_if_due, refresh
-from mtagents.bandit.tally import new_tally
-from mtagents.core.exchange import Communicating, Sync, is_free, new_exchange
+from mtagents.bandit.base import CountsLearner
+from mtagents.bandit.counts import new_counts, with_pool
+from mtagents.bandit.hier_ts.constants import SCOUTS
+from mtagents.bandit.hier_ts.population import new_population
+from mtagents.bandit.hier_ts.rule import OVERDUE, PULLS, SEEN, HierState, refit_if_due, refresh
+from mtagents.bandit.hier_ts.summary import summarise
+from mtagents.core.exchange import Sync, is_free, new_exchange
 from mtagents.core.learner import new_stream
-from mtagents.sharing.checks import draw_patience
-from mtagents.sharing.population import new_population
-from mtagents.sharing.similarity import Similarity
-from mtagents.sharing.summary import summarise
+from mtagents.saving.snapshots import fill
+from mtagents.sharing.similarity import Similarity, draw_trust_shares
 from mtkernel import checks
 from mtkernel.arrays import Floats
 from mtkernel.jit import call, kernel
 
 
-class HierTS(Communicating, TallyLearner):
+class HierTS(CountsLearner):
     """Shares data between the players that it finds alike. It needs neither ε nor the horizon.
 
     Each player takes a prior from the group that fits it, and plays the arm with the lowest IMED index (Honda and
@@ -50,23 +51,23 @@ class HierTS(Communicating, TallyLearner):
         rng = np.random.default_rng(stream)
         # Squeezed around ½, a Gaussian reward is worth as many coins as have the same variance, or a little fewer.
         slope = 1 / (2 + 4 * self.variance**0.5) if self.gaussian else 0.0
+        counts = new_counts(*self.shape, self.gaussian)
         self.state = HierState(
-            tally=new_tally(self.shape),
+            counts=with_pool(counts, is_free=False) if n_senders else counts,
             population=new_population(*self.shape, self.share),
             means=np.zeros(self.shape),
-            counts=np.zeros(self.shape),
+            pseudo_counts=np.zeros(self.shape),
             entropies=np.zeros(self.shape),
             log_misses=np.zeros(self.shape),
             own_entropies=np.zeros(self.shape),
             efforts=np.zeros(self.shape),
             choices=np.zeros(self.n_players, np.int64),
-            rounds=np.zeros(self.n_players),
             next_choice=np.zeros(self.n_players),
             next_review=np.zeros(self.n_players),
-            patience=draw_patience(self.n_players, rng),
+            trust_shares=draw_trust_shares(self.n_players, SCOUTS, rng),
             trust=np.zeros(self.n_players),
-            totals=np.zeros(4 if is_free(exchange) else 5),
-            sent=np.zeros((n_senders, self.n_actions + 1)) if n_senders else None,
+            team=np.zeros(5),
+            regrouped_at=np.zeros(n_senders) if n_senders else None,
             exchange=exchange,
             queue=np.zeros(self.n_players, np.int64),
             indices=np.zeros(self.n_actions),
@@ -78,23 +79,20 @@ class HierTS(Communicating, TallyLearner):
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         """Take back a snapshot, or start afresh from one that holds only the counts."""
         if "means" not in arrays:
-            self.take_tally(arrays["tally.pulls"], arrays["tally.earned"])
-            arrays = self.snapshot() | arrays
+            state, counts = self.state, self.state.counts
+            for name in ("n", "total", "n_rewards"):
+                fill(getattr(counts, name), f"counts.{name}", arrays)
+            state.team[PULLS], state.team[SEEN] = counts.n_rewards.sum(), np.count_nonzero(counts.n_rewards)
+            state.next_review[:] = OVERDUE
+            arrays = self.snapshot() | {"turns": arrays["turns"]}
         super().restore(arrays)
-
-    def take_tally(self, pulls: Floats, earned: Floats) -> None:
-        """Start a new agent from each player's pulls of each arm and the sums of their rewards."""
-        state = self.state
-        state.tally.pulls[...], state.tally.earned[...], state.rounds[...] = pulls, earned, pulls.sum(axis=1)
-        state.totals[PULLS], state.totals[SEEN] = state.rounds.sum(), np.count_nonzero(state.rounds)
-        state.next_review[:] = OVERDUE
 
     def forget_waiting(self) -> None:
         """Give up on the rewards in flight. They no longer count as effort, and each player chooses afresh."""
         super().forget_waiting()
         if self.delayed:
-            state, pulls = self.state, self.state.tally.pulls / self.state.weight
-            most = np.log1p(np.minimum(self.n_actions * pulls, state.rounds[:, None]))
+            state, pulls = self.state, self.state.counts.n.T / self.state.weight
+            most = np.log1p(np.minimum(self.n_actions * pulls, state.counts.n_rewards[:, None]))
             state.efforts[:], state.next_choice[:] = np.minimum(state.efforts, most), 0.0
 
     def metrics(self) -> dict[str, float]:
@@ -104,7 +102,7 @@ class HierTS(Communicating, TallyLearner):
     def similarity(self) -> Similarity:
         """The spread between the players on each arm, and each player's trust in the others and its group."""
         state = self._reviewed(0)
-        found = summarise(state.population, state.tally.pulls)
+        found = summarise(state.population, state.counts.n.T)
         return found._replace(spread=found.spread / (state.slope or 1.0))
 
     def _estimates(self) -> Floats:
@@ -112,7 +110,9 @@ class HierTS(Communicating, TallyLearner):
         # Every evaluated run ends here, and seldom needs the review, whose kernel is slow to compile.
         state = self._reviewed(self.n_players) if (self.state.next_review == OVERDUE).any() else self.state
         groups = state.population.groups
-        return np.where(state.counts > 0, state.means, groups.sizes @ groups.means / max(groups.sizes.sum(), 1))
+        return np.where(
+            state.pseudo_counts > 0, state.means, groups.sizes @ groups.means / max(groups.sizes.sum(), 1)
+        ).T
 
     def _reviewed(self, n_players: int) -> HierState:
         """Looking must not change the run, so a refit that is due and the first players' reviews work on a copy."""
@@ -124,7 +124,7 @@ class HierTS(Communicating, TallyLearner):
 @kernel
 def _review(state: HierState, n_players: int) -> None:
     if is_free(state.exchange):
-        refit_if_due(state, state.sent, 0)
+        refit_if_due(state, state.regrouped_at, 0)
     for player in range(n_players):
         state.next_review[player] = 0.0
-        refresh(state, state.sent, player)
+        refresh(state, state.regrouped_at, player)

@@ -1,0 +1,144 @@
+"""A bandit learner from one formula. The built-in index and sampling learners are written this way, as users' are."""
+
+import dataclasses
+import inspect
+from typing import ClassVar, dataclass_transform
+
+import numpy as np
+
+from mtagents.bandit.base import CountsLearner
+from mtagents.bandit.counts import Order, new_counts, with_pool
+from mtagents.bandit.formulas import constants_of, formulas_of, is_constant, named_by, try_out
+from mtagents.bandit.indices import Ceilings, Ranking, Scan, new_ceilings
+from mtagents.bandit.policy import Now, Policy, new_stale
+from mtagents.bandit.posteriors import Draws, new_draws
+from mtagents.bandit.tournament import new_tournament
+from mtagents.core.exchange import Sync, new_exchange
+from mtagents.core.learner import new_stream
+from mtagents.saving.snapshots import is_built_in
+from mtkernel import checks, limits
+
+
+@dataclass_transform()
+@dataclasses.dataclass(eq=False, repr=False)
+class Rule(CountsLearner):
+    """A bandit learner that is one formula. It is compiled, plays every view, and has delay, `sync` and saving.
+
+    Declare its parameters as annotated fields, as in a dataclass. Those that the environment knows, such as `horizon`
+    and `epsilon`, are filled in. Then write one of two methods, which is called for each player and arm:
+
+    - `index` returns a number. The arm with the largest plays, and ties go to the lowest arm.
+    - `posterior` returns `Normal(mean, variance)` or `Beta(a, b)`. The arm with the largest draw plays.
+
+    After `self`, the method names whichever it needs of:
+
+    - `own` and `others`: the player's rewards from the arm, and those that it knows of the others, each as a `Sample`.
+    - `t`: the player's rewards so far, from all arms.
+    - `left`: its rounds after this one. The rule then needs the field `horizon`.
+    - `best_mean`: the largest of its own means, or −∞ before its first reward.
+    - `rng`: a stream for the draws of `mtkernel.random`, as in `uniform(rng, 0)`.
+
+    In that method, `self` holds the rule's numbers and arrays, with `n_players`, `n_arms`, `gaussian` and the rewards'
+    `variance`, which is ¼ for rewards in [0, 1].
+
+    Args:
+        n_players: The number of players.
+        n_arms: The number of arms.
+        sync: The rounds between exchanges of data, or "adaptive". By default, communication is free.
+        noise: The standard deviation of Gaussian rewards. Without it, rewards lie in [0, 1].
+        seed: The seed of the draws.
+
+    Attributes:
+        monotone: A promise that the index never falls as `t` or `left` grows, and never rises as `best_mean` does.
+            Most indices then need not be worked out in most rounds. Such a rule may also give
+            `exceeds(self, ..., q)`, a quicker test of whether the index is above q.
+        hears_at_pulls: Whether a player learns of the others' rewards from an arm only when it has one itself.
+            A rule may also weigh those: `pool_weight(self, n)` is what each reward of a player with n counts as.
+    """
+
+    n_players: int
+    n_arms: int
+    _: dataclasses.KW_ONLY
+    sync: Sync = None
+    noise: float | None = None
+    seed: int | None = None
+
+    monotone: ClassVar[bool] = False
+    hears_at_pulls: ClassVar[bool] = False
+    _compiled: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if "__post_init__" in vars(cls):
+            raise TypeError(f"Rename {cls.__name__}.__post_init__ to prepare, which Rule calls at the right time.")
+        if inspect.get_annotations(cls):
+            dataclasses.dataclass(eq=False, repr=False, kw_only=not is_built_in(cls))(cls)
+        super().__init_subclass__()
+
+    def __post_init__(self) -> None:
+        CountsLearner.__init__(self, self.n_players, self.n_arms, self.noise)
+        self.n_arms = self.n_actions
+        for field in dataclasses.fields(self):
+            if field.type in (float, "float") and type(value := getattr(self, field.name)) is int:
+                setattr(self, field.name, float(value))
+        self.prepare()
+        self.state = self._new_policy(is_blank=True)
+        vars(self)["_compiled"] = self.state.rule._fields
+
+    def prepare(self) -> None:
+        """Check the parameters, and set any further numbers or arrays that the formula reads."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self._compiled:
+            raise AttributeError(f"{name} is compiled into {type(self).__name__}. Build a new agent with that value.")
+        super().__setattr__(name, value)
+
+    def _constants(self) -> dict[str, object]:
+        """The numbers and arrays of the rule and of its own classes."""
+        classes = reversed(type(self).__mro__[: type(self).__mro__.index(Rule)])
+        found = {name: value for owner in (*classes, self) for name, value in vars(owner).items()}
+        return {
+            name: value
+            for name, value in found.items()
+            if name[0] != "_" and is_constant(value) and not hasattr(Rule, name)
+        }
+
+    def _new_policy(self, is_blank: bool) -> Policy:
+        formulas, rule = formulas_of(type(self)), constants_of(type(self), self._constants())
+        names = {name for formula in formulas.values() for name in named_by(formula)}
+        shares, varies = "others" in names, not names.isdisjoint((*Now._fields, "rng"))
+        # Where one pull changes an arm's index for all players, they lie side by side.
+        order: Order = "C" if shares and "index" in formulas and not varies else "F"
+        counts, exchange = new_counts(*self.shape, self.gaussian, order), new_exchange(self.n_players, self.sync)
+        choice: Ranking | Ceilings | Scan | Draws
+        if "posterior" in formulas:
+            choice = new_draws(try_out(type(self), rule), *self.shape, is_kept=not varies)
+        elif not varies:
+            choice = Ranking(new_tournament(*self.shape, order), np.zeros(1, np.int64))
+        elif self.monotone and "rng" not in names:
+            choice = new_ceilings(*self.shape, is_blank and not shares)
+        else:
+            choice = Scan(np.zeros(self.n_arms), "rng" in names)
+        if "index" in formulas and not is_built_in(formulas["index"]):
+            try_out(type(self), rule)
+        horizon = getattr(self, "horizon", None) if "left" in names else 1
+        if horizon is None:
+            raise ValueError(f"{type(self).__name__} names left, so it needs the field horizon: int.")
+        return Policy(
+            counts=with_pool(counts, self.sync is None) if shares else counts,
+            exchange=exchange if shares else None,
+            rule=rule,
+            choice=choice,
+            stale=new_stale(*self.shape, order),
+            heard=np.zeros((2, *counts.n.shape), order=order) if shares and self.hears_at_pulls else None,
+            rounds=np.zeros(self.n_players, np.int64) if "left" in names else None,
+            best_means=np.full(self.n_players, np.nan) if "best_mean" in names else None,
+            stream=new_stream(self.seed) if "posterior" in formulas or "rng" in names else np.zeros(1, np.uint64),
+            horizon=checks.whole("horizon", horizon, 1, limits.MAX_ROUNDS),
+            names_t="t" in names,
+        )
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take back a snapshot. Raises `ValueError` if it cannot be one of this learner."""
+        self.state = self._new_policy(is_blank=False)  # Nothing that was worked out from other counts must stay.
+        self._expect_waiting()
+        super().restore(arrays)

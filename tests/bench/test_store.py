@@ -3,8 +3,10 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 
+import mtagents
 from mtenvs.bench import load_results, run, write_report
 from mtenvs.bench.experiment.store import Store
 from support import FIXTURES
@@ -94,3 +96,16 @@ def test_format_1_is_read_as_the_current_format_and_takes_new_runs(inline, tmp_p
     assert json.loads(row["versions"])["numba"] == "0.68.1"
     assert len(run(EXPERIMENT, out, workers=1).runs) == 1
     assert store.read(store.manifest("93de71f1187c")) == before
+
+
+def test_format_2_opens_whole_reports_and_takes_new_experiments(inline, tmp_path):
+    out = shutil.copytree(FIXTURES / "format-2" / "results", tmp_path / "out")
+    released = pd.read_csv(out / "summary.csv").filter(regex="^(?!.*(low|high|note|standing))")
+    results = load_results(out)
+    page = write_report(out, results, max_figures=0).read_text()
+    pd.testing.assert_frame_equal(pd.read_csv(out / "summary.csv")[released.columns], released)
+    assert all(text in page for text in ("ind-ucb (tuned): c = 0.1", "This seed is unlucky.", "48 steps", "torch 2."))
+    assert mtagents.load(out / results.cells[-1][1]["training"]["file"]).steps == 48
+    assert len(run(EXPERIMENT, out).runs) == 1
+    for name, means in json.loads((FIXTURES / "format-2" / "results-means.json").read_text()).items():
+        assert load_results(out, name).summary["mean"].tolist() == pytest.approx(means)

@@ -28,6 +28,7 @@ def report(
         output.print(_aggregate(rows))
     printed = [row for board in boards[:_PRINTED_TASKS] for row in board.rows[:_PRINTED_AGENTS]]
     notes = tables.standing_notes(printed + [row for _, rows, _ in parts for row in rows])
+    notes += tables.tuning_notes(results, (row["agent"] for row in printed))
     for note in dict.fromkeys(tables.interval_notes(printed) + notes + [note for *_, own in parts for note in own]):
         output.print(note, soft_wrap=True)
     if len(boards) > _PRINTED_TASKS or any(len(board.rows) > _PRINTED_AGENTS for board in boards):

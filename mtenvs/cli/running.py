@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from mtenvs.bench.experiment.labels import agent_labels, listed
+from mtenvs.bench.experiment.labels import agent_labels, setting_name
 from mtenvs.bench.experiment.runner import run
 from mtenvs.bench.experiment.spec import MAX_RUNS, Experiment
 from mtenvs.cli.terminal import output, status
@@ -60,6 +60,6 @@ def run_and_report(
 
     for label, tuning in tunings(results):
         among = f"from {len(tuning['candidates'])} settings on {tuning['seeds']} separate seeds"
-        output.print(f"{label}: chose {listed(tuning['chosen'])} {among}.", soft_wrap=True)
+        output.print(f"{label}: chose {setting_name(tuning['chosen'])} {among}.", soft_wrap=True)
     report(results, folder, max_figures, reference)
     return 1 if len(results.failures) else 0

@@ -64,7 +64,7 @@ def test_an_error_fails_the_seeds_of_its_block_and_no_others(inline):
     failures = run({"agents": [agent], "tasks": [TASK], "seeds": 10}).failures
     assert failures["seed"].tolist() == [4, 5, 6, 7]
     assert all("Seeds 4 to 7" in message and "a bad seed" in message for message in failures["message"])
-    assert run({"agents": [agent | {"n_copies": 1}], "tasks": [TASK]}).failures["seed"].tolist() == [6]
+    assert run({"agents": [agent | {"n_copies": 1}], "tasks": [TASK], "seeds": 8}).failures["seed"].tolist() == [6]
 
 
 def test_a_stopped_job_fails_its_block_or_else_only_the_run_that_was_at_fault(inline, monkeypatch):
@@ -102,7 +102,7 @@ def test_a_batched_agent_is_tuned(inline):
     agent = {"name": Noisy, "sweep": {"arms": [4, 1]}, "tune": True, "n_copies": 4}
     results = run({"agents": [agent], "tasks": [{"kwargs": {"means": [[1, 0, 0, 0]], "horizon": 9}}]}, log=str)
     assert results.manifest["agents"][0]["tuning"]["chosen"] == {"arms": 1}
-    assert results.runs["regret"].tolist() == [0] * 10
+    assert results.runs["regret"].tolist() == [0] * 30
 
 
 def test_a_training_is_reused_until_something_that_it_depends_on_changes(inline, tmp_path):

@@ -5,7 +5,7 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from mtenvs.bench import Experiment, load_results, run
+from mtenvs.bench import Experiment, load_results, run, write_report
 from mtenvs.bench.experiment.planning import plan
 from mtenvs.bench.experiment.tuning import CRITERION, relative_scores
 from mtenvs.cli.running import run_and_report
@@ -60,6 +60,7 @@ def test_only_the_best_setting_over_the_tasks_is_reported_and_the_choice_is_reco
     scores = [*(pytest.approx(product ** (1 / 3)) for product in (4 * 4, 1.1, 1.8 * 4.5 * 4.5)), None]
     assert agent["tuning"] == {
         "chosen": {"arm": 1},
+        "task": None,
         "first_seed": 2_000_000_000,
         "seeds": 3,
         "criterion": CRITERION,
@@ -113,6 +114,53 @@ def test_tasks_with_sweeps_of_their_own_are_tuned_apart(experiment, first, tmp_p
     assert [agent["params"]["arm"] for _, agent in results.cells] == [0, 1, 3]
     assert results.cells[2][1]["tuning"]["criterion"].startswith("No setting could be scored")
     assert set(results.failures.task) == {"shorter"}
+
+
+class Steady:
+    def __init__(self, arm=0):
+        self.arm = arm
+
+    def act(self, observation):
+        return [self.arm]
+
+    def update(self, *step):
+        pass
+
+
+class Exploring(Steady):
+    def __init__(self, epsilon=0.0):
+        self.arm = round(10 * epsilon)
+
+
+def tuned(agents, *means, lines=None):
+    task = {"name": "T", "kwargs": {"horizon": 10}, "sweep": {"means": [[row] for row in means]}}
+    experiment = {"seeds": 1, "tuning_seeds": 1, "agents": agents, "tasks": [task]}
+    return run(experiment, log=str if lines is None else lines.append)
+
+
+def test_a_tuned_agent_is_on_no_task_worse_than_its_defaults_and_each_task_may_have_its_own(inline, tmp_path):
+    agents, lines = [{"name": Steady, "sweep": {"arm": [1, 2]}, "tune": kind} for kind in (True, "each")], []
+    results = tuned(agents, [0.8, 0.7, 0.1, 1], [0.1, 0.9, 0.1, 1], lines=lines)
+    assert results.summary["agent"].tolist() == ["Steady (tuned)", "Steady (tuned for each task)"] * 2
+    assert results.summary["mean"].tolist() == pytest.approx([2, 2, 9, 1])
+    assert [agent["tuning"]["chosen"] for _, agent in results.cells] == [{}, {}, {}, {"arm": 1}]
+    assert lines[0].startswith("Steady (tuned): arm=1 is best over all tasks, but worse than the defaults on T (")
+
+    page = write_report(tmp_path, results, max_figures=0).read_text()
+    assert page.count(": the defaults</h3>") == 2
+    figures = results.plot_curves(), results.plot_sweep(), results.plot_profile()
+    for text in page, *map(results.to_latex, ("overview", "aggregate", "leaderboard")), *(f.caption for f in figures):
+        assert "Tuned once, with one setting for all tasks: Steady (tuned)." in text
+        assert "Tuned for each task: Steady (tuned for each task)." in text
+
+
+def test_the_defaults_are_the_agents_own_and_are_not_played_twice(inline):
+    greedy = tuned([{"name": Exploring, "sweep": {"epsilon": [0.1, 0.2]}, "tune": True}], [0.9, 0.1, 0.1])
+    assert (greedy.cells[0][1]["params"], greedy.summary["mean"][0]) == ({"epsilon": 0.0}, 0)
+    agents = [{"name": Steady, "sweep": {"arm": [0, 1]}, "tune": True}]
+    agents += [{"name": "ind-ucb", "sweep": {"c": [50]}, "tune": True}, "ind-ucb"]
+    keys = [cell.key for cell in plan(Experiment.load({"agents": agents, "tasks": [{}]}))]
+    assert [keys.index(key) for key in keys] == [0, 1, 0, 3, 4, 4]
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ from mtenvs.bench.experiment.spec import BLOCK
 
 
 class Tuned(NamedTuple):
-    """A tuned agent. It gets one setting for all the tasks on which it has the same label and candidates."""
+    """A tuned agent. It gets one setting for all the tasks on which it is equal in these fields."""
 
     label: str
     candidates: str  # the labels and digests of its settings
+    task: str | None = None  # the label of its one task, if it is tuned for each
 
 
 class Part(NamedTuple):
@@ -24,6 +25,7 @@ class Part(NamedTuple):
     tuned: Tuned | None = None  # The agent for which this setting is a candidate.
     n_copies: int = BLOCK  # The seeds that an agent plays at once, if it is batched.
     train: dict[str, Any] | None = None  # An agent's `train` table.
+    is_tuned_for_each: bool = False
     fault: str = ""  # Why an agent cannot be run.
 
 

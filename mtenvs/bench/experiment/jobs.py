@@ -5,6 +5,8 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
+from inspect import Parameter
+from numbers import Real
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
@@ -12,13 +14,16 @@ import gymnasium
 import numpy as np
 import pettingzoo
 
+from mtagents.adapters.arguments import env_info
 from mtenvs.bench.experiment.payloads import Payload
 from mtenvs.bench.experiment.settings import VARIES, environment_settings
+from mtenvs.bench.play.batched import factory_of
 from mtenvs.bench.play.environments import make_env, playable
 from mtenvs.bench.play.evaluation import build_agent
 from mtenvs.bench.play.instances import takes_instance_seed
 from mtenvs.interfaces.base import ProblemEnv
 from mtkernel.jit import seed_numba
+from mtkernel.signatures import inherited_keywords, keywords
 
 FINISHED, FAILED = "finished", "failed"
 REGISTRIES: tuple[dict[str, Any], ...] = (gymnasium.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry)
@@ -67,6 +72,34 @@ def check(seed: int, n_agents: int, data: Payload, *payloads: Payload) -> Row:
         return {"tasks": [_inspect(task.open(), values, seed) for task in tasks]}
 
     return checked(inspect_all)
+
+
+def defaults(names: list[str], data: Payload, task: Payload, agent: Payload) -> Row:
+    """How an agent plays if these parameters are left out.
+
+    `params` holds what it must be given all the same, and is None if one of them has no default. `values` holds those
+    defaults that its constructor shows, and that nothing replaces.
+    """
+
+    def look_up() -> Row:
+        with closing(task.open().build(data.open(), None)) as env:
+            info, (source, _) = env_info(env), agent.open()
+        factory, supplied = factory_of(source, info), info.public.keys() & names
+        parameters = inherited_keywords(factory) if isinstance(factory, type) else keywords(factory)
+        values = {name: parameters[name].default for name in names if name in parameters}
+        if any(base.__module__.startswith("stable_baselines3") for base in getattr(factory, "__mro__", ())):
+            values = {}  # The adapter has defaults of its own.
+        elif getattr(factory, "__module__", "").startswith("mtagents."):
+            values = {name: value for name, value in values.items() if name not in supplied}
+        if any(value is Parameter.empty for value in values.values()):
+            return {"params": None}
+        # A default such as epsilon=0.05 is a constant of the agent's own, which the environment must not replace.
+        own = {name: values[name] for name in sorted(supplied) if isinstance(values.get(name), Real)}
+        plain = {name: value for name, value in values.items() if isinstance(value, Real | str | None)}
+        return {"params": own, "values": {name: plain[name] for name in plain.keys() - supplied} | own}
+
+    # An agent that cannot be imported fails in its own runs, with its traceback.
+    return {"params": None} | checked(look_up) | {"status": FINISHED}
 
 
 def checked(function: Callable[[], Row]) -> Row:

@@ -37,22 +37,24 @@ class AgentName(NamedTuple):
     name: str
     stem: str
     fixed: dict[str, object]
+    tuning: str
 
     @classmethod
     def of(cls, spec: AgentSpec) -> "AgentName":
         """From an agent of an experiment."""
         name = spec.name if isinstance(spec.name, str) else getattr(spec.name, "__name__", type(spec.name).__name__)
+        tuning = "tuned for each task" if spec.tune == "each" else "tuned"
         if spec.label:
-            return cls(name, spec.label, {})
+            return cls(name, spec.label, {}, tuning)
         stem = name + " per player" * spec.per_player + " meta-trained" * (spec.train is not None)
-        return cls(name, stem, spec.params | (spec.train or {}))
+        return cls(name, stem, spec.params | (spec.train or {}), tuning)
 
     @property
     def tuned(self) -> str:
         """It leaves out the chosen values, so that it stays the same when the choice changes."""
         if re.search(r"\btuned\b", self.stem, re.IGNORECASE):
             return self.at({})
-        return f"{self.stem} ({listed(self.fixed)}, tuned)" if self.fixed else f"{self.stem} (tuned)"
+        return f"{self.stem} ({listed(self.fixed)}, {self.tuning})" if self.fixed else f"{self.stem} ({self.tuning})"
 
     def at(self, point: Mapping[str, object]) -> str:
         """The label of one point of its sweep."""
@@ -96,6 +98,11 @@ def label(name: str, point: Mapping[str, object]) -> str:
 def listed(point: Mapping[str, object]) -> str:
     """Settings as in "a=1, b=2"."""
     return ", ".join(f"{key}={shown(value)}" for key, value in point.items())
+
+
+def setting_name(point: Mapping[str, object]) -> str:
+    """One of the settings that a tuned agent may get."""
+    return listed(point) or "the defaults"
 
 
 def shown(value: object) -> str:

@@ -16,7 +16,7 @@ import gymnasium
 
 from mtenvs.bench.experiment import jobs, training_jobs
 from mtenvs.bench.experiment.cells import Cell, Part, Training, Tuned
-from mtenvs.bench.experiment.labels import AgentName, TaskName, listed, shown, task_names
+from mtenvs.bench.experiment.labels import AgentName, TaskName, setting_name, shown, task_names
 from mtenvs.bench.experiment.payloads import Payload, pack
 from mtenvs.bench.experiment.spec import BLOCK, MAX_RUNS, AgentSpec, Experiment, Sweep, TaskSpec, points
 from mtenvs.bench.experiment.user_code import Modules, module_named_by
@@ -73,7 +73,7 @@ class _Planner(ExitStack):
     def cells(self, spec: TaskSpec, name: TaskName) -> list[Cell]:
         data, notes = self._data(spec)
         tasks = list(self._tasks(spec, name, data))
-        sweeps = [self._agents(agent) for agent in spec.agents or self.experiment.agents]
+        sweeps = [self._agents(agent, data, tasks[0].payload) for agent in spec.agents or self.experiment.agents]
         agents = [part for sweep in sweeps for part in sweep]
         if not agents:
             raise ValueError("There is no agent to run. Add agents = [...] above the first [[tasks]].")
@@ -91,7 +91,7 @@ class _Planner(ExitStack):
         trained = [agent for agent in agents if agent.train is not None]
         trainings = dict(self._trainings(data, tasks, trained)) if trained else {}
         return [
-            Cell(task, agent, data, found["takes_instance_seed"], trainings.get((task.label, agent.label)))
+            Cell(task, _on(task, agent), data, found["takes_instance_seed"], trainings.get((task.label, agent.label)))
             for task, found in zip(tasks, checked["tasks"], strict=True)
             for agent in agents
         ]
@@ -145,34 +145,43 @@ class _Planner(ExitStack):
             }
             yield Part(title, payload, f"{env} {shown(kwargs.get('family'))} {sorted(payload.modules)}", record, task)
 
-    def _agents(self, spec: AgentSpec) -> list[Part]:
+    def _agents(self, spec: AgentSpec, data: Payload, task: Payload) -> list[Part]:
+        """The agent at each point of its sweep. If it is tuned, its defaults come last."""
         if module_named_by(spec.name) == "stable_baselines3":
             import_module("mtagents.sb3")  # Its error gives the install command.
-        agent, labels = self._findable(spec.name), AgentName.of(spec)
-        name, parts = labels.name, []
-        for point in _points(spec.sweep, spec.params):
-            params = dict(sorted((spec.params | point).items()))
-            if "seed" in params:
-                raise ValueError(f"{name} must not have a seed of its own, or all runs would share it. Use first_seed.")
-            title = f"{labels.tuned} with {listed(point)}" if spec.tune else labels.at(point)
-            params |= {"per_player": True} if spec.per_player else {}
-            payload = pack((agent, params), title, self.modules)
-            record: dict[str, Any] = {
-                "label": title,
-                "digest": payload.digest + ("" if spec.n_copies == BLOCK else f"x{spec.n_copies}"),
-                "group": labels.at({}),
-                "name": name,
-                "params": params,
-                "swept": point,
-            }
-            by_name = isinstance(agent, str) and ":" not in agent
-            code = name if by_name else f"{name}: {sorted(payload.modules)}"
-            record |= {} if spec.n_copies == BLOCK else {"n_copies": spec.n_copies}
-            parts.append(Part(title, payload, code, record, (agent, params), None, spec.n_copies, spec.train))
+        parts = [self._agent(spec, point, point) for point in _points(spec.sweep, spec.params)]
         if not spec.tune:
             return parts
-        tuned = Tuned(labels.tuned, f"{[(part.label, part.record['digest']) for part in parts]} {spec.train}")
-        return [part._replace(tuned=tuned) for part in parts]
+        settings = [(part.label, part.record["digest"]) for part in parts]
+        found = self._check(partial(jobs.defaults, list(spec.sweep)), [data, task, parts[0].payload])
+        if found["params"] is not None:
+            # If the sweep holds the defaults, they share its runs.
+            same = (point for point in points(spec.sweep) if _is_same(point, found["values"]))
+            parts.append(self._agent(spec, {}, next(same, found["params"])))
+        tuned = Tuned(AgentName.of(spec).tuned, f"{settings} {len(parts)} {spec.train}")
+        return [part._replace(tuned=tuned, is_tuned_for_each=spec.tune == "each") for part in parts]
+
+    def _agent(self, spec: AgentSpec, point: dict[str, Any], values: dict[str, Any]) -> Part:
+        """The agent at a point of its sweep, where it gets these values."""
+        agent, labels = self._findable(spec.name), AgentName.of(spec)
+        name, params = labels.name, dict(sorted((spec.params | values).items()))
+        if "seed" in params:
+            raise ValueError(f"{name} must not have a seed of its own, or all runs would share it. Use first_seed.")
+        title = f"{labels.tuned} with {setting_name(point)}" if spec.tune else labels.at(point)
+        params |= {"per_player": True} if spec.per_player else {}
+        payload = pack((agent, params), title, self.modules)
+        record: dict[str, Any] = {
+            "label": title,
+            "digest": payload.digest + ("" if spec.n_copies == BLOCK else f"x{spec.n_copies}"),
+            "group": labels.at({}),
+            "name": name,
+            "params": params,
+            "swept": point,
+        }
+        by_name = isinstance(agent, str) and ":" not in agent
+        code = name if by_name else f"{name}: {sorted(payload.modules)}"
+        record |= {} if spec.n_copies == BLOCK else {"n_copies": spec.n_copies}
+        return Part(title, payload, code, record, (agent, params), None, spec.n_copies, spec.train)
 
     def _findable(self, code: Any) -> Any:
         """A path whose module exists. A worker has no copy of the calling script, so its objects go by value."""
@@ -193,6 +202,18 @@ class _Planner(ExitStack):
         if checked["status"] != jobs.FINISHED:
             raise ValueError(checked["message"])
         return checked
+
+
+def _on(task: Part, agent: Part) -> Part:
+    """An agent that is tuned for each task is another one on each."""
+    if agent.tuned and agent.is_tuned_for_each:
+        return agent._replace(tuned=agent.tuned._replace(task=task.label))
+    return agent
+
+
+def _is_same(point: dict[str, Any], values: dict[str, Any]) -> bool:
+    is_plain = all(isinstance(value, int | float | str | None) for value in point.values())
+    return is_plain and point == values
 
 
 def _is_named(agent: Part) -> bool:
@@ -227,7 +248,7 @@ def _from_script(code: Any) -> Any:
 
 def _runs_a_task(agent: AgentSpec, experiment: Experiment) -> int:
     settings = _size(agent.sweep)
-    return settings * experiment.tuning_seeds + experiment.seeds if agent.tune else settings * experiment.seeds
+    return (settings + 1) * experiment.tuning_seeds + experiment.seeds if agent.tune else settings * experiment.seeds
 
 
 def _size(sweep: Sweep) -> int:

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, model_validator
 
@@ -47,8 +47,9 @@ class _Table(BaseModel):
 class AgentSpec(_Table):
     """An agent with its parameters. It is run at every combination of the values in `sweep`.
 
-    With `tune`, those runs are on the tuning seeds, and only the best combination is reported. With `train`, it is
-    meta-trained for each task and then frozen. A batched agent plays `n_copies` seeds at once.
+    With `tune`, those runs and its defaults are on the tuning seeds, and only the best is reported: one for all tasks,
+    or with "each" one for each task. With `train`, it is meta-trained for each task and then frozen. A batched agent
+    plays `n_copies` seeds at once.
     """
 
     name: Any  # A built-in name or "module:Class"; from Python also a class, a function or an agent.
@@ -56,7 +57,7 @@ class AgentSpec(_Table):
     params: dict[str, Any] = {}
     sweep: Sweep = {}
     per_player: bool = False
-    tune: bool = False
+    tune: Literal[False, True, "each"] = False
     train: dict[str, Any] | None = None
     n_copies: Annotated[StrictInt, Field(ge=1, le=1024)] = BLOCK
 
@@ -129,7 +130,7 @@ class Experiment(_Table):
 
     title: str = "Experiment"
     description: str = ""
-    seeds: Annotated[StrictInt, Field(ge=1, le=MAX_RUNS)] = 10
+    seeds: Annotated[StrictInt, Field(ge=1, le=MAX_RUNS)] = 30
     first_seed: Annotated[StrictInt, Field(ge=0, lt=2**62)] = 0
     tuning_seeds: Annotated[StrictInt, Field(ge=1, le=MAX_RUNS)] = 10
     agents: Agents = []

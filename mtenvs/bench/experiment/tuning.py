@@ -1,4 +1,4 @@
-"""Chooses one setting of a tuned agent's sweep, from runs on seeds that are not reported."""
+"""Chooses one setting of a tuned agent, among its sweep and its defaults, from runs on seeds that are not reported."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -6,14 +6,15 @@ from numbers import Real
 from statistics import fmean, geometric_mean
 from typing import Any
 
-from mtenvs.bench.experiment.cells import Cell, Part, Tuned
+from mtenvs.bench.experiment.cells import Cell, Tuned
 from mtenvs.bench.experiment.jobs import FINISHED, Row
-from mtenvs.bench.experiment.labels import listed, shown
+from mtenvs.bench.experiment.labels import listed, setting_name, shown
 
 COLUMNS = ("key", "seed", "status", "message", "ranked_by", "higher_is_better", "scores")
 CRITERION = (
     "The geometric mean over the tasks of a setting's mean score relative to the best setting's. Lower is better, "
-    "and 1 is best on every task. A setting with more unfinished runs than another has no score."
+    "and 1 is best on every task. A setting with more unfinished runs than another has no score, and one that is "
+    "worse than the defaults on some task is not chosen."
 )
 _NO_CRITERION = "No setting could be scored, because too many runs did not finish. The first one is reported."
 
@@ -39,16 +40,16 @@ def keep_chosen(cells: list[Cell], runs: list[Row], seeds: range, log: Callable[
             sweeps[cell.agent.tuned][cell.agent.label].append(cell)
     chosen: dict[tuple[Tuned | None, str], dict[str, Any]] = {}
     for tuned, candidates in sweeps.items():
+        where = f" on {tuned.task}" if tuned.task else ""
         for label, own in candidates.items():
             if lost := sum(len(seeds) - len(losses[cell.key]) for cell in own):
                 cause = next((messages[cell.key] for cell in own if cell.key in messages), "")
-                log(f"{label} did not finish {lost} of its {len(own) * len(seeds)} tuning runs: {cause}")
-        settings = [own[0].agent for own in candidates.values()]
-        scores = relative_scores([[losses[cell.key] for cell in own] for own in candidates.values()])
-        best, record = _choose(settings, scores, seeds)
+                log(f"{label} did not finish {lost} of its {len(own) * len(seeds)} tuning runs{where}: {cause}")
+        best, record = _choose(list(candidates.values()), losses)
+        record |= {"task": tuned.task, "first_seed": seeds.start, "seeds": len(seeds)}
         for line in _warnings(record):
-            log(f"{tuned.label}: {line}")
-        chosen[tuned, best.label] = {"label": tuned.label, "group": tuned.label, "swept": {}, "tuning": record}
+            log(f"{tuned.label}{where}: {line}")
+        chosen[tuned, best] = {"label": tuned.label, "group": tuned.label, "swept": {}, "tuning": record}
     kept = []
     for cell in cells:
         if not (agent := cell.agent).tuned:
@@ -85,33 +86,57 @@ def _ratios(means: list[float]) -> list[float]:
     return [min(1 + (mean - best) / scale, _LARGEST_RATIO) for mean in means]
 
 
-def _choose(settings: list[Part], scores: list[float | None], seeds: range) -> tuple[Part, dict[str, Any]]:
-    """The best setting, which is the first of those that tie, and what the manifest says of the choice."""
-    lowest = min((score for score in scores if score is not None), default=None)
-    best = settings[scores.index(lowest)]
-    return best, {
-        "chosen": best.record["swept"],
-        "first_seed": seeds.start,
-        "seeds": len(seeds),
-        "criterion": _NO_CRITERION if lowest is None else CRITERION,
-        "candidates": [
-            {"params": setting.record["swept"], "score": score} for setting, score in zip(settings, scores, strict=True)
-        ],
+def _choose(settings: list[list[Cell]], losses: dict[str, Losses]) -> tuple[str, dict[str, Any]]:
+    """The label of the best setting, and what the manifest says of the choice. Each setting has a cell a task."""
+    scores = relative_scores([[losses[cell.key] for cell in cells] for cells in settings])
+    points = [cells[0].agent.record["swept"] for cells in settings]
+    candidates = [{"params": point, "score": score} for point, score in zip(points, scores, strict=True)]
+    if not points[-1] and scores[-1] is not None:  # The defaults come last, and set nothing.
+        for candidate, cells in zip(candidates, settings, strict=True):
+            pairs = zip(cells, settings[-1], strict=True)
+            if tasks := [
+                cell.task.label for cell, default in pairs if _is_worse(losses[cell.key], losses[default.key])
+            ]:
+                candidate["worse_than_defaults"] = tasks
+    winners = _winners(candidates)
+    best = winners[0] if winners else 0
+    record = {"chosen": points[best], "criterion": CRITERION if winners else _NO_CRITERION, "candidates": candidates}
+    return settings[best][0].agent.label, record
+
+
+def _is_worse(ours: Losses, theirs: Losses) -> bool:
+    return sum(ours[seed] - theirs[seed] for seed in ours.keys() & theirs.keys()) > 0
+
+
+def _winners(candidates: list[Row]) -> list[int]:
+    """The places of the settings that may be chosen and have the lowest score."""
+    scores = {
+        place: candidate["score"]
+        for place, candidate in enumerate(candidates)
+        if candidate["score"] is not None and "worse_than_defaults" not in candidate
     }
+    lowest = min(scores.values(), default=None)
+    return [place for place, score in scores.items() if score == lowest]
 
 
 def _warnings(record: dict[str, Any]) -> Iterator[str]:
-    scores = [candidate["score"] for candidate in record["candidates"] if candidate["score"] is not None]
-    if not scores:
+    candidates = record["candidates"]
+    if not (winners := [candidates[place] for place in _winners(candidates)]):
         yield _NO_CRITERION
         return
-    lowest = min(scores)
-    winners = [candidate["params"] for candidate in record["candidates"] if candidate["score"] == lowest]
-    if len(winners) > 1:
-        yield f"{len(winners)} settings tie, so the first of them is reported."
+    leader = min((own for own in candidates if own["score"] is not None), key=lambda own: own["score"])
+    if leader["score"] < winners[0]["score"]:
+        yield (
+            f"{setting_name(leader['params'])} is best over all tasks, but worse than the defaults on "
+            f'{leader["worse_than_defaults"][0]}. With tune = "each", each task gets a setting of its own.'
+        )
+        return
+    swept, tied = ([own["params"] for own in group if own["params"]] for group in (candidates, winners))
+    if len(tied) > 1:
+        yield f"{len(tied)} settings tie, so the first of them is reported."
     for name, value in record["chosen"].items():
-        numbers = {own for candidate in record["candidates"] if _is_number(own := candidate["params"][name])}
-        is_decided = all(shown(winner[name]) == shown(value) for winner in winners)
+        numbers = {point[name] for point in swept if _is_number(point[name])}
+        is_decided = all(shown(point[name]) == shown(value) for point in tied)
         if _is_number(value) and is_decided and len(numbers) > 1 and value in (min(numbers), max(numbers)):
             beyond = "smaller" if value == min(numbers) else "larger"
             yield f"{listed({name: value})} lies at the edge of the sweep. A {beyond} value may be better."

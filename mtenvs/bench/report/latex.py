@@ -52,6 +52,7 @@ def overview(results: BaseResults) -> str:
     notes = [f"Means over {results.manifest['seeds']} seeds."]
     notes += [_INTERVALS] * any(row["low"] < row["high"] for row in rows)
     notes += [*_key(rows), *tables.interval_notes(rows), *_training(rows, results)]
+    notes += tables.tuning_notes(results, (row["agent"] for row in rows))
     notes += [
         f"{row['agent']} finished {row['runs']} runs on {row['task']}."
         for row in rows
@@ -75,6 +76,7 @@ def aggregate(table: pd.DataFrame, results: BaseResults) -> str:
         notes += own
     key = [f"Each task has {results.manifest['seeds']} seeds.", _ABBREVIATIONS]
     key += [_INTERVALS] * bool(table["improvement_low"].notna().any())
+    notes += tables.tuning_notes(results, table["agent"])
     trained = _training([row for board in tables.leaderboards(results) for row in board.rows], results)
     return _document(parts, [*key, *_key(table.to_dict("records")), *dict.fromkeys(notes), *trained])
 
@@ -102,6 +104,7 @@ def leaderboards(results: BaseResults, reference: str | None = None) -> str:
         f"Differences are from {reference or 'the leader'}, paired by seed.",
         *_key(rows),
         *tables.interval_notes(rows),
+        *tables.tuning_notes(results, (row["agent"] for row in rows)),
     ]
     lines += [rf"{across}{{\footnotesize {text(note)}}} \\" for note in notes]
     return "\n".join([*lines, r"\end{longtable}", ""])

@@ -137,7 +137,7 @@ class Paper:
         _label_once(figure.axes, columns)
         height = rows * min(0.55 * room + 0.7, 2.7) + self._add_legend(figure, lines)
         figure.set_size_inches(self.width, self.height or height)
-        figure.caption = " ".join([f"{shared}."] * bool(shared) + notes)
+        figure.caption = " ".join([f"{shared}."] * bool(shared) + notes + tables.tuning_notes(self.results, lines))
         figure.font_type = 42 if (fonts := FallbackFonts()).add_to(figure) else 3
         if fonts.missing:
             warnings.warn(fonts.warning, stacklevel=5)

@@ -102,9 +102,20 @@ def any_trained(rows: Iterable[Row], results: BaseResults) -> bool:
 
 
 def tunings(results: BaseResults) -> list[tuple[str, Row]]:
-    """The label and the record of each tuning. A trained agent has a copy of that record for each task."""
-    found = ((agent["label"], agent["tuning"]) for _, agent in results.cells if agent.get("tuning"))
-    return list({repr(tuning): tuning for tuning in found}.values())
+    """The title and the record of each tuning. A trained agent has a copy of that record for each task."""
+    found = [(agent["label"], agent["tuning"]) for _, agent in results.cells if agent.get("tuning")]
+    titled = [(f"{label} on {tuning['task']}" if tuning.get("task") else label, tuning) for label, tuning in found]
+    return list({repr(tuning): tuning for tuning in titled}.values())
+
+
+def tuning_notes(results: BaseResults, agents: Iterable[str]) -> list[str]:
+    """Which of these agents were tuned for each task, and which got one setting for all their tasks."""
+    shown, kinds = set(agents), dict[str, dict[str, None]]()
+    for _, agent in results.cells:
+        if agent["label"] in shown and (tuning := agent.get("tuning")):
+            kind = "Tuned for each task" if tuning.get("task") else "Tuned once, with one setting for all tasks"
+            kinds.setdefault(kind, {})[agent["label"]] = None
+    return [f"{kind}: {', '.join(labels)}." for kind, labels in kinds.items()]
 
 
 def as_listed(board: Board) -> list[Row]:

@@ -1,18 +1,10 @@
 """The arguments that every compiled problem takes without code of its own."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
-
-from gymnasium import spaces
 
 from mtenvs.core.delays import DelayOption, build_delay
 from mtenvs.core.instance_seeds import InstanceSeeds
 from mtkernel import checks
-from mtkernel.history import History, new_history
-
-if TYPE_CHECKING:
-    from mtenvs.core.problem import CompiledProblem
 
 
 class Conditions:
@@ -40,35 +32,7 @@ class Conditions:
         if instance_seeds is not None and not resample:
             raise ValueError("instance_seeds needs resample=True. For one instance, give instance_seed.")
 
-    def check(self, problem: "CompiledProblem", copies: int) -> None:
-        """Refuse conditions that do not fit the problem."""
-        if self.delay is None:
-            return
-        if problem.episodic:
-            raise ValueError("delay and batch are for bandits. In an episodic problem, leave them out.")
-        if self.observe not in (None, "last") and problem.observation_space is not None:
-            raise ValueError('Statistics of late rewards need a problem without observations. Use observe="last".')
-        pulls = 0 if problem.schedule else copies * problem.n_players
-        checks.within_limit("The number of rewards in flight", int(self.rounds_in_flight(problem) * pulls))
-
-    def rounds_in_flight(self, problem: "CompiledProblem") -> float:
+    def rounds_in_flight(self, horizon: int) -> float:
         """About the most rounds whose rewards are late at one time."""
         low, high, batch, log_stay = self.delay or (0, 0, 0, 0.0)
-        return min((-1 / log_stay if log_stay else (low + high) / 2) + batch, max(problem.horizon - low, 1))
-
-    def new_history(self, problem: "CompiledProblem", copies: int) -> History | None:
-        """The empty history from which `observe` makes its features."""
-        if self.observe is None:
-            return None
-        seen = problem.observation_space
-        return new_history(
-            self.observe,
-            copies,
-            problem.n_players,
-            problem.n_actions,
-            problem.horizon,
-            episodes=problem.budget if problem.episodic else None,
-            n_observations=int(seen.n) if isinstance(seen, spaces.Discrete) else 0,
-            observation_size=math.prod(seen.shape) if isinstance(seen, spaces.Box) else 0,
-            shows_activity=problem.schedule is not None,
-        )
+        return min((-1 / log_stay if log_stay else (low + high) / 2) + batch, max(horizon - low, 1))

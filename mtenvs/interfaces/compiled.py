@@ -16,7 +16,7 @@ from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rules import NO_ACTION, State, start_episode, stream_keys, whose_turn
 from mtenvs.core.scores import ACTION_CLASSES
 from mtenvs.interfaces.arrivals import PaysLate
-from mtenvs.interfaces.observations import new_observations, view_space
+from mtenvs.interfaces.observations import history_of, new_observations, view_space
 from mtenvs.interfaces.trials import PlaysTrials
 from mtkernel import checks
 from mtkernel.arrays import Flags, Image, Ints
@@ -54,7 +54,8 @@ class CompiledEnv(PlaysTrials, PaysLate):
     def _load(self, problems: Sequence[Any]) -> None:
         problem, copies = problems[0], self._copies
         checks.within_limit("num_envs × n_players", copies * problem.n_players)
-        (conditions := problem.conditions).check(problem, copies)
+        _check_conditions(problem, copies)
+        conditions = problem.conditions
         resampler = self._new_resampler(problem)
         instances = resampler.instances if resampler else for_copies([own.dynamics() for own in problems])
         if self.by_turns and problem.episodic and (problem.schedule or hasattr(instances.dynamics, "next_round")):
@@ -78,7 +79,7 @@ class CompiledEnv(PlaysTrials, PaysLate):
             n_actions=problem.n_actions,
             episodic=problem.episodic,
             in_flight=conditions.delay and new_in_flight(conditions.delay, copies),
-            history=conditions.new_history(problem, copies),
+            history=history_of(problem, copies),
         )
         self.state, self.instances, self._slots = state, instances, 0
         self._is_delayed, self._shows_features = bool(conditions.delay), bool(conditions.observe)
@@ -141,6 +142,18 @@ class CompiledEnv(PlaysTrials, PaysLate):
         return (
             f"{self.state.clock[copy]:,} of {self.state.horizon:,} rounds played\n{pictures.as_text(values, marks)}\n"
         )
+
+
+def _check_conditions(problem: CompiledProblem, copies: int) -> None:
+    """Refuse conditions that do not fit the problem."""
+    if (conditions := problem.conditions).delay is None:
+        return
+    if problem.episodic:
+        raise ValueError("delay and batch are for bandits. In an episodic problem, leave them out.")
+    if conditions.observe not in (None, "last") and problem.observation_space is not None:
+        raise ValueError('Statistics of late rewards need a problem without observations. Use observe="last".')
+    pulls = 0 if problem.schedule else copies * problem.n_players
+    checks.within_limit("The number of rewards in flight", int(conditions.rounds_in_flight(problem.horizon) * pulls))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The form of an observation in each view. It joins who acts with what they observe."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from mtenvs.core.problem import CompiledProblem
+from mtkernel.history import History, new_history
 
 
 def player_space(problem: CompiledProblem) -> spaces.Space[Any]:
@@ -41,7 +43,7 @@ def view_space(problem: CompiledProblem, by_turns: bool) -> spaces.Space[Any]:
 def _feature_space(problem: CompiledProblem, n_rows: int) -> spaces.Box:
     """Features lie in [0, 1] if rewards do, unless they hold floats that the problem shows or sums of late rewards."""
     conditions, (low, high) = problem.conditions, problem.reward_range
-    history: Any = conditions.new_history(problem, 0)
+    history: Any = history_of(problem, 0)
     is_unit = low >= 0 and high <= 1 and not history.size and not (conditions.delay and conditions.observe == "last")
     largest = float(np.finfo(np.float32).max)
     return spaces.Box(*((0.0, 1.0) if is_unit else (-largest, largest)), (n_rows * history.n_features,), np.float32)
@@ -71,3 +73,21 @@ def new_observations(problem: CompiledProblem, copies: int) -> np.ndarray:
     if own.start != 0 if isinstance(own, spaces.Discrete) else own.dtype is None or own.dtype.kind != "f":
         raise ValueError(f"A player's observation_space must be Discrete from 0 or a Box of floats, not {own}.")
     return np.zeros((copies, problem.n_players, *(own.shape or ())), own.dtype)
+
+
+def history_of(problem: CompiledProblem, copies: int) -> History | None:
+    """The empty history from which `observe` makes its features."""
+    if problem.conditions.observe is None:
+        return None
+    seen = problem.observation_space
+    return new_history(
+        problem.conditions.observe,
+        copies,
+        problem.n_players,
+        problem.n_actions,
+        problem.horizon,
+        episodes=problem.budget if problem.episodic else None,
+        n_observations=int(seen.n) if isinstance(seen, spaces.Discrete) else 0,
+        observation_size=math.prod(seen.shape) if isinstance(seen, spaces.Box) else 0,
+        shows_activity=problem.schedule is not None,
+    )

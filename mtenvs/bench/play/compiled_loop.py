@@ -42,7 +42,9 @@ def can_compile(agent: object, env: Any) -> bool:
         return False
     # Here a turn's next observation may lie beyond a run of empty rounds.
     must_look_ahead = env.by_turns and env.problem.schedule and env.problem.observation_space
-    in_flight = env.problem.conditions.rounds_in_flight(env.problem) * agent.n_players * (not env.problem.schedule)
+    in_flight = (
+        env.problem.conditions.rounds_in_flight(env.problem.horizon) * agent.n_players * (not env.problem.schedule)
+    )
     is_too_large = 8 * in_flight * math.prod(_held_shape(agent)) > _MOST_BYTES_HELD
     is_patched = {"step", "reset"} & vars(env).keys() or env.is_subclassed
     return not (

@@ -92,7 +92,7 @@ class ProblemLoop(StepLoop):
         if "observe" in public and getattr(agent, "ignores_features", False):
             self._plain_observation = inner.plain_observation
         if public.get("delayed"):
-            rounds = inner.problem.conditions.rounds_in_flight(inner.problem)
+            rounds = inner.problem.conditions.rounds_in_flight(inner.problem.horizon)
             size = int(rounds * inner.state.observations.nbytes)
             checks.within_limit("The bytes of the observations that wait for late rewards", size, MAX_BYTES_IN_FLIGHT)
             self._backlog = Backlog(inner.problem.n_players, inner.by_turns)

@@ -14,14 +14,16 @@ import speed_conditions
 import speed_contextual
 import speed_data
 import speed_processes
+import speed_rules
 import speed_sparse
 from speed_cases import Row
 from speed_processes import Limit
 
-MODULES = (speed_cases, speed_conditions, speed_contextual, speed_processes, speed_data, speed_sparse)
+MODULES = (speed_cases, speed_conditions, speed_contextual, speed_processes, speed_data, speed_rules, speed_sparse)
 PARTS = (
     "environments",
     "agents",
+    "own_rules",
     "conditions",
     "contextual",
     "many_instances",
@@ -30,7 +32,7 @@ PARTS = (
     "start_up",
     "scaling",
     "command_line",
-    "cold_run",
+    "main_job",
     "reading",
 )
 # These parts are timed beside peers, of which some have a venv of their own.

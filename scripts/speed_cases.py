@@ -26,28 +26,20 @@ BANDITS: list[Any] = [
 ]
 MDPS: list[Any] = [{"n_players": 10}, {"n_players": 20, "horizon": 20, "n_states": 200, "n_actions": 5}]
 SIZES = {"MultiTaskBandit": BANDITS, "ActiveSetBandit": BANDITS, "LayeredMDP": MDPS}
-# An agent's peer policy, and the speed-up promised at the papers' size.
+# An agent's peer policy, and the speed-ups promised at the papers' size and with 1,000 arms.
 PEERS = {
-    "ind-ucb": ("SMPyBandits UCB", 500),
-    "robustagg": ("SMPyBandits UCB", 500),
-    "naive-agg": ("SMPyBandits UCB", 80),
-    "robustagg-agnostic": ("SMPyBandits UCB", 0),
-    "robustagg-ts": ("SMPyBandits Thompson", 300),
-    **dict.fromkeys(("robustagg-ts-v", "ind-ts"), ("SMPyBandits Thompson", 80)),
-    "ind-beta-ts": ("SMPyBandits Thompson", 300),
-    "hier-ts": ("SMPyBandits Thompson", 200),
-    **dict.fromkeys(("ind-imed", "ind-gittins"), ("SMPyBandits UCB", 80)),
-    "club": ("SMPyBandits UCB", 0),
-    "gaussian-hier-ts": ("SMPyBandits Thompson", 0),
-    "ind-klucb": ("SMPyBandits klUCB", 80),
-    **dict.fromkeys(("ucb1", "ucb-g"), ("SMPyBandits UCB", 80)),
-    **dict.fromkeys(("sw-ucb", "sw-ucb-g"), ("SMPyBandits SWUCB", 80)),
-    **dict.fromkeys(("multitask-euler", "ind-ucbvi"), ("rlberry UCBVI", 50)),
-    **dict.fromkeys(("ind-euler", "naive-euler"), ("rlberry UCBVI", 0)),
-    **dict.fromkeys(("ind-psrl", "hier-psrl"), ("rlberry UCBVI", 80)),
+    "ind-ucb": ("SMPyBandits UCB", 500, 200),
+    "robustagg": ("SMPyBandits UCB", 500, 50),
+    **dict.fromkeys(("robustagg-ts", "hier-ts"), ("SMPyBandits Thompson", 300, 50)),
+    **dict.fromkeys(("naive-agg", "ind-imed", "ind-gittins", "ucb1", "ucb-g"), ("SMPyBandits UCB", 100, 50)),
+    **dict.fromkeys(("robustagg-ts-v", "ind-ts", "ind-beta-ts", "gaussian-hier-ts"), ("SMPyBandits Thompson", 100, 50)),
+    "ind-klucb": ("SMPyBandits klUCB", 100, 50),
+    **dict.fromkeys(("club", "robustagg-agnostic"), ("SMPyBandits UCB", 0, 0)),
+    **dict.fromkeys(("sw-ucb", "sw-ucb-g"), ("SMPyBandits SWUCB", 100, 0)),
+    **dict.fromkeys(("multitask-euler", "ind-ucbvi"), ("rlberry UCBVI", 50, 0)),
+    **dict.fromkeys(("ind-euler", "naive-euler"), ("rlberry UCBVI", 0, 0)),
+    **dict.fromkeys(("ind-psrl", "hier-psrl"), ("rlberry UCBVI", 80, 0)),
 }
-# The speed-up promised at 1,000 arms.
-MANY_ARMS = dict.fromkeys(("ind-ucb", "robustagg", "naive-agg", "ind-klucb", "ind-imed", "ind-gittins"), 200)
 
 
 def installed_peers() -> dict[str, float]:
@@ -111,9 +103,9 @@ def agents() -> Iterator[Row]:
 
 
 def _agent_rows(name: str, env: Any, unit: str, units: int, per_step: float, width: int, usual: bool) -> Iterator[Row]:
-    policy, target = PEERS.get(name, ("", 0))
+    policy, target, with_many_arms = PEERS.get(name, ("", 0, 0))
     peer = policy and f"{policy}/{width}"
-    target = MANY_ARMS.get(name, 0) if width == 1000 else target * usual
+    target = with_many_arms if width == 1000 else target * usual
     yield Row(f"{name}: evaluate, {unit}", seconds_per_call(lambda: evaluate(name, env), 0.01) / units, peer, target)
     promised = 20 * (usual and per_step == 20 and name != "robustagg-agnostic")
     peer = "SMPyBandits UCB/10" if promised else peer

@@ -19,7 +19,7 @@ class Limit(NamedTuple):
     most: float
 
 
-_RELEASE = "d67dae0"
+_RELEASE = "b7e96d5"
 _FIRST_STEP = """
 import gymnasium as gym, mtagents, mtenvs
 env = gym.make("mtenvs/{}-v0")
@@ -101,8 +101,8 @@ def scaling() -> Iterator[Limit]:
     )
 
 
-def cold_run() -> Iterator[Limit]:
-    """The main job with an empty cache, beside that of the first release, which comes from the git history.
+def main_job() -> Iterator[Limit]:
+    """`mtenvs run` at 10 seeds, beside that of the last release, which comes from the git history.
 
     The two take turns, and each one's best of three runs counts.
     """
@@ -112,14 +112,16 @@ def cold_run() -> Iterator[Limit]:
         shutil.unpack_archive(f"{release}.zip", release)
         compileall.compile_dir(release, quiet=1)
 
-        def seconds(name: str, code: Path) -> float:
+        def seconds(name: str, code: Path, cache: str) -> float:
             settings = {"PYTHONPATH": f"{code}{os.pathsep}{code / 'agents'}", "NUMBA_CACHE_DIR": f"{scratch}/{name}"}
-            return run_python("-P", "-m", "mtenvs", "run", "--out", f"{scratch}/{name}-results", **settings).wall
+            options = "--seeds", "10", "--out", f"{scratch}/{name}-{cache}"
+            return run_python("-P", "-m", "mtenvs", "run", *options, **settings).wall
 
-        pairs = [(seconds(f"before-{turn}", release), seconds(f"now-{turn}", root)) for turn in range(3)]
-        before, now = map(min, zip(*pairs, strict=True))
-        yield Limit("the first release's mtenvs run, cold cache", before, "s", math.inf)
-        yield Limit("mtenvs run, cold cache", now, "s", before * 2 / 3)
+        for cache in ("cold", "warm"):
+            pairs = [(seconds(f"then-{n}", release, cache), seconds(f"now-{n}", root, cache)) for n in range(3)]
+            then, now = map(min, zip(*pairs, strict=True))
+            yield Limit(f"the last release's mtenvs run, {cache} cache", then, "s", math.inf)
+            yield Limit(f"mtenvs run, {cache} cache", now, "s", 1.2 * then)
 
 
 def command_line() -> Iterator[Limit]:

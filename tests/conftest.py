@@ -24,3 +24,26 @@ def interpreted(monkeypatch):
     sweeper.cache_clear()
     yield
     sweeper.cache_clear()
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Experiments do their jobs in this process."""
+    from inline_pool import InlinePool
+
+    monkeypatch.setattr("mtenvs.bench.experiment.runner.LocalPool", InlinePool)
+    monkeypatch.setattr(InlinePool, "jobs", [])
+    monkeypatch.setattr(InlinePool, "upgrades", {})
+    return InlinePool
+
+
+@pytest.fixture
+def inline(in_process, interpreted):
+    """The same, with kernels as Python."""
+    return in_process
+
+
+@pytest.fixture
+def uncompiled(interpreted, monkeypatch):
+    """Kernels run as Python, here and in the processes that the test starts."""
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")

@@ -3,8 +3,8 @@ from typer.testing import CliRunner
 
 import mtagents
 from mtenvs.bench import load_results
-from mtenvs.bench.experiment.builtin import SUITES
 from mtenvs.bench.experiment.data_spec import DataSpec
+from mtenvs.bench.experiment.suites import SUITES
 from mtenvs.cli import app
 from mtenvs.data import read_log, read_means
 from mtkernel.signatures import keywords
@@ -26,14 +26,27 @@ def test_inspect_shows_every_environment(env_id):
     assert "0." in invoke("inspect", env_id)
 
 
-def test_own_data_keeps_its_labels(tmp_path):
+def test_own_data_keeps_its_labels(inline, tmp_path):
     (log := tmp_path / "log.csv").write_text("who,arm,reward\nann,tea,9\nann,soup,1\nbo,tea,8\nbo,soup,2\n")
     options = ["--log", log, "--player", "who", "--reward-range", 0, 10, "--truth", "averages"]
     shown = " ".join(invoke("inspect", *options).split())
     assert "true ε 0.1" in shown
     assert "subpar arms soup" in shown
     assert "ann 0.10 0.90" in shown
-    invoke("run", *options, "--agent", "oracle", "--seeds", 2, "--set", "horizon=10", "--out", tmp_path / "out")
+    invoke(
+        "run",
+        *options,
+        "--agent",
+        "oracle",
+        "--seeds",
+        2,
+        "--set",
+        "horizon=10",
+        "--out",
+        tmp_path / "out",
+        "--max-figures",
+        0,
+    )
     assert load_results(tmp_path / "out").runs["pulls_optimal"].tolist() == [20, 20]
 
 

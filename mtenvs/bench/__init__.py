@@ -4,7 +4,6 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mtenvs.bench.experiment.runner import run
     from mtenvs.bench.experiment.spec import Experiment
     from mtenvs.bench.play.conformance import check_agent
     from mtenvs.bench.play.evaluation import evaluate
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from mtenvs.bench.play.result import Result
     from mtenvs.bench.report.page import write_report
     from mtenvs.bench.report.results import Results, load_results
+    from mtenvs.bench.running import run
 
 __all__ = [
     "Experiment",
@@ -36,7 +36,7 @@ _HOMES = {
     "evaluate": "play.evaluation",
     "evaluate_many": "play.many",
     "load_results": "report.results",
-    "run": "experiment.runner",
+    "run": "running",
     "write_histories": "play.histories",
     "write_report": "report.page",
 }

@@ -5,6 +5,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, get_args
@@ -12,6 +13,7 @@ from typing import Annotated, get_args
 import typer
 from typer import Argument, Option
 
+import mtenvs.bench
 from mtenvs.bench.experiment.data_spec import DataSpec, Name, Names, Where
 
 app = typer.Typer(
@@ -84,6 +86,8 @@ def run(
     timeout: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Stop a run that takes longer, and count it as failed.")
     ] = None,
+    force: Annotated[bool, Option("--force", help="Redo every run and training.")] = False,
+    reuse: Annotated[bool, Option("--reuse", help="Trust the stored runs without playing any again.")] = False,
     reference: Reference = None,
     max_figures: MaxFigures = 40,
     **data: object,
@@ -94,7 +98,8 @@ def run(
     with _plain_errors():
         name, chosen = arguments.choose_experiment(experiment, data, agent, seeds, settings)
         folder = out or Path("results", name)
-        raise typer.Exit(running.run_and_report(chosen, folder, workers, cluster, max_figures, timeout, reference))
+        launch = partial(mtenvs.bench.run, workers=workers, cluster=cluster, timeout=timeout, force=force, reuse=reuse)
+        raise typer.Exit(running.run_and_report(launch, chosen, folder, max_figures, reference, is_local=not cluster))
 
 
 @app.command()

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from mtagents.catalogue import AGENTS
 from mtenvs.bandit import BanditInstance
-from mtenvs.bench.experiment.builtin import SUITES
+from mtenvs.bench.experiment.suites import SUITES
 from mtenvs.cli.terminal import output
 from mtenvs.core.pictures import colours
 from mtenvs.registration import MULTI_PLAYER, environment_ids

@@ -1,44 +1,46 @@
 """Runs an experiment with a progress bar, and prints its leaderboard."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from mtenvs.bench.experiment.labels import agent_labels, setting_name
-from mtenvs.bench.experiment.runner import run
+from mtenvs.bench.experiment.paths import Paths
 from mtenvs.bench.experiment.spec import MAX_RUNS, Experiment
 from mtenvs.cli.terminal import output, status
 from mtkernel import checks
 from mtkernel.jit import is_compiling
+
+if TYPE_CHECKING:
+    from mtenvs.bench import Results
 
 # These load while the workers start, and not before or after their runs.
 _FOR_THE_REPORT = "mtenvs.cli.reporting", "matplotlib.backends.backend_pdf", "matplotlib.backends.backend_svg"
 
 
 def run_and_report(
+    run: Callable[..., "Results"],
     experiment: Experiment,
     folder: Path,
-    workers: int | None,
-    cluster: str | None,
     max_figures: int,
-    timeout: float | None = None,
-    reference: str | None = None,
+    reference: str | None,
+    is_local: bool,
 ) -> int:
     """Run what the folder lacks of the experiment, write its report, and return the exit code."""
     # A sweep that is too large to list is refused by the run.
     if reference is not None and len(labels := list(islice(agent_labels(experiment), MAX_RUNS))) < MAX_RUNS:
-        checks.one_of("reference", reference, dict.fromkeys(labels))
+        checks.one_of("reference", reference, dict.fromkeys(map(Paths(experiment.folder, experiment).hide, labels)))
     bar = Progress(*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn(), console=status)
     task, told = bar.add_task("Running", total=None), False
 
     def advance(done: int, total: int) -> None:
         nonlocal told
-        if bar.tasks[0].total is None and done:
-            status.print(f"{done:,} of {total:,} runs are already in {folder}.", soft_wrap=True)
-        if not told and done < total and not cluster and is_compiling():
+        if not told and done < total and is_local and is_compiling():
             told = True
             status.print("Compiling the agents and environments. This happens once; the result is cached.")
         bar.update(task, completed=done, total=total)
@@ -48,7 +50,7 @@ def run_and_report(
 
     log = partial(status.print, soft_wrap=True)
     try:
-        results = run(experiment, folder, workers=workers, cluster=cluster, timeout=timeout, progress=advance, log=log)
+        results = run(experiment, folder, progress=advance, log=log)
     except KeyboardInterrupt:
         status.print(f"Stopped. Finished runs are kept in {folder}; run the same command to resume.", soft_wrap=True)
         return 130

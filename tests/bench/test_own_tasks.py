@@ -5,11 +5,10 @@ import json
 import pandas as pd
 import pytest
 
-from mtenvs.bench import Experiment, run
+from inline_pool import planned
+from mtenvs.bench import Experiment, load_results, run
 from mtenvs.bench.experiment.data_spec import DataSpec
-from mtenvs.bench.experiment.planning import plan
 from mtkernel import plugins
-from support import python
 
 LAB = """
 import gymnasium, numpy as np
@@ -66,67 +65,30 @@ steps = 20
 """
 
 
-def test_own_code_runs_from_a_file_and_an_edit_reruns_its_tasks(tmp_path):
+def test_own_code_runs_from_a_file_and_an_edit_reruns_its_tasks(inline, tmp_path):
     def scores_and_rows():
-        run(tmp_path / "e.toml", tmp_path / "out", workers=1)
-        rows = pd.read_parquet(tmp_path / "out" / "runs")
+        run(tmp_path / "e.toml", tmp_path / "out")
+        rows = load_results(tmp_path / "out").runs
         assert rows["status"].tolist() == ["finished", "diverged"] * (len(rows) // 2), rows["message"].tolist()
-        assert all(row.metrics == [("syncs", 7)] for row in rows[::2].itertuples())
-        return [(row.ranked_by, round(dict(row.scores)[row.ranked_by])) for row in rows[::2].itertuples()]
+        assert rows["metrics.syncs"].tolist()[::2] == [7, 7]
+        scores = [(row.ranked_by, round(getattr(row, row.ranked_by))) for row in rows[::2].itertuples()]
+        return scores, len(pd.read_parquet(tmp_path / "out" / "runs"))
 
     for name, text in {"lab.py": LAB, "coin.py": COIN, "e.toml": EXPERIMENT}.items():
         (tmp_path / name).write_text(text)
-    assert scores_and_rows() == scores_and_rows() == [("regret", 5), ("reward", 40)]
+    assert scores_and_rows() == scores_and_rows() == ([("regret", 5), ("reward", 40)], 4)
     task = json.loads((tmp_path / "out" / "manifest.json").read_text())["tasks"][1]
     assert (task["label"], task["steps"], task["wrappers"][0]["params"]) == ("lab/Coin", 20, {"by": 2})
     (tmp_path / "coin.py").write_text(COIN.replace("1.0", "2.0"))
     (tmp_path / "lab.py").write_text(LAB.replace("0.4", "0.1"))
-    assert scores_and_rows()[2:] == [("regret", 8), ("reward", 80)]
+    assert scores_and_rows() == ([("regret", 8), ("reward", 80)], 8)
 
 
-SCRIPT = """
-import sys, pettingzoo
-from distributed import LocalCluster
-from mtenvs.bench import run
-PAY = float(sys.argv[2])
-
-class Pair(pettingzoo.ParallelEnv):
-    metadata, possible_agents = {}, ["a", "b"]
-    observation_space = action_space = lambda self, name: gymnasium.spaces.Discrete(2)
-    def reset(self, seed=None, options=None):
-        self.agents = ["a", "b"]
-        return self.each(0), self.each({})
-    def step(self, actions):
-        return self.each(0), self.each(PAY), self.each(False), self.each(False), self.each({})
-    def each(self, value):
-        return dict.fromkeys(self.agents, value)
-
-gymnasium.register("Coin-v0", "__main__:Coin")
-pettingzoo.register("parallel", "lab/Pair-v0", Pair)
-tasks = [
-    {"env": "Coin", "steps": 5, "wrappers": [lambda env: gymnasium.wrappers.TransformReward(env, lambda _: PAY)]},
-    {"env": "lab/Pair-v0", "steps": 5},
-    {"kwargs": {"family": lambda rng: [[0.5, 0.5]], "horizon": 5}},
-]
-with LocalCluster(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None) as cluster:
-    run({"seeds": 1, "agents": ["random"], "tasks": tasks}, sys.argv[1], cluster=cluster.scheduler_address)
-"""
-
-
-def test_what_only_the_calling_script_defines_reaches_a_cluster(tmp_path):
-    for pay in (1, 3):
-        python("-c", COIN + SCRIPT, tmp_path, pay)
-    rows = pd.read_parquet(tmp_path / "runs")
-    assert set(rows["status"]) == {"finished"}, rows["message"].tolist()
-    scores = rows.groupby("task")[["ranked_by", "scores"]].apply(lambda own: [dict(s)[name] for name, s in own.values])
-    assert scores.to_dict() == {"Coin": [5, 15], "lab/Pair": [10, 30], "MultiTaskBandit": [0]}
-
-
-def test_stable_baselines3_on_frozen_lake_is_an_experiment(tmp_path):
+def test_stable_baselines3_on_frozen_lake_is_an_experiment(inline, tmp_path):
     pytest.importorskip("stable_baselines3")
     task = {"env": "FrozenLake-v1", "steps": 30}
-    run({"seeds": 1, "agents": ["stable_baselines3:A2C", "random"], "tasks": [task]}, tmp_path, workers=1)
-    rows = pd.read_parquet(tmp_path / "runs")
+    run({"seeds": 1, "agents": ["stable_baselines3:A2C", "random"], "tasks": [task]}, tmp_path)
+    rows = load_results(tmp_path).runs
     assert rows[["status", "ranked_by", "higher_is_better"]].to_numpy().tolist() == [["finished", "reward", True]] * 2
     assert ["torch" in json.loads(versions) for versions in rows["versions"]] == [True, False]
 
@@ -137,12 +99,12 @@ def test_tasks_share_one_reading_of_a_file_whose_notes_come_first(inline, tmp_pa
     monkeypatch.setattr(DataSpec, "read", lambda *arguments: readings.append(read(*arguments)) or readings[-1])
     tasks = [{"data": {"log": "log.csv"}, "sweep": {"horizon": horizons}} for horizons in ([1, 2], [3])]
     experiment = {"folder": tmp_path, "seeds": 1, "agents": ["random"], "tasks": tasks}
-    results = run(experiment, workers=1, log=lines.append)
+    results = run(experiment, log=lines.append)
     [instance] = readings
     assert lines == list(instance.source_notes) == results.manifest["tasks"][2]["notes"] != []
     (tmp_path / "log.csv").rename(tmp_path / "renamed.csv")
-    renamed = Experiment.load(experiment | {"tasks": [tasks[1] | {"data": {"log": "renamed.csv"}}]})
-    assert plan(renamed)[0].key == results.manifest["cells"][2]["key"]
+    renamed = experiment | {"tasks": [tasks[1] | {"data": {"log": "renamed.csv"}}]}
+    assert planned(renamed)[0].key == results.manifest["cells"][2]["key"]
 
 
 def test_a_package_adds_suites(tmp_path, monkeypatch):

@@ -1,32 +1,28 @@
 """A manifest is a full record of its experiment, and tasks have names that say what they are."""
 
-import hashlib
-import json
-
 import gymnasium
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.envs.toy_text import FrozenLakeEnv
 
+import inline_pool
 from mtenvs.bench import Experiment, evaluate, load_results, run
 from mtenvs.bench.experiment.labels import task_names
-from mtenvs.bench.experiment.planning import plan
 from mtenvs.bench.experiment.settings import VARIES
-from mtenvs.bench.experiment.store import Store
 from support import BANDIT, make
+
+pytestmark = pytest.mark.usefixtures("inline")
 
 SMALL = {"n_players": 2, "n_arms": 3, "horizon": 20}
 
 
 def planned(*tasks):
-    return plan(Experiment.load({"agents": ["random"], "tasks": list(tasks)}))
+    return inline_pool.planned({"agents": ["random"], "tasks": list(tasks)})
 
 
-@pytest.fixture(scope="module")
-def out(tmp_path_factory):
+@pytest.fixture
+def out(tmp_path):
     class First:
         def __init__(self, n_arms, seed=None, arm=0, patience=2.5):
             self.arm = arm
@@ -37,12 +33,11 @@ def out(tmp_path_factory):
         def update(self, *step):
             pass
 
-    out = tmp_path_factory.mktemp("record")
     agents = ["ind-ucb", "oracle", {"name": First, "per_player": True, "params": {"arm": 1}}]
     rankings = [None, "reward", {"name": "reward", "higher_is_better": False}, "rewards"]
     tasks = [{"name": str(n), "kwargs": SMALL, "rank_by": ranking} for n, ranking in enumerate(rankings)]
-    run({"seeds": 1, "agents": agents, "tasks": tasks}, out, workers=1)
-    return out
+    run({"seeds": 1, "agents": agents, "tasks": tasks}, tmp_path)
+    return tmp_path
 
 
 def test_rank_by_decides_the_score_its_direction_and_the_curve(out):
@@ -61,24 +56,6 @@ def test_cells_hold_the_defaults_of_their_agents_and_nothing_that_was_supplied(o
     assert not {"seed", "n_arms", "n_players", "horizon"} & ucb.keys()
     assert oracle == {}
     assert own == {"arm": 1, "patience": 2.5, "per_player": True}
-
-
-def test_the_versions_of_the_libraries_that_play_are_recorded(out):
-    assert {"python", "mtenvs", "numpy", "numba", "llvmlite", "gymnasium"} <= Store(out).manifest()["versions"].keys()
-
-
-def test_a_folder_from_before_rates_and_settings_opens(out, tmp_path):
-    manifest = Store(out).manifest()
-    for record in manifest["tasks"] + manifest["cells"]:
-        del record["settings"]
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
-    (tmp_path / "runs").mkdir()
-    pq.write_table(pq.read_table(out / "runs").drop_columns(["rates", "defaults"]), buffer := pa.BufferOutputStream())
-    content = buffer.getvalue().to_pybytes()
-    (tmp_path / "runs" / f"1-{hashlib.sha256(content).hexdigest()[:16]}.parquet").write_bytes(content)
-    manifest = (store := Store(tmp_path)).manifest()
-    assert manifest["tasks"][0]["settings"] == manifest["cells"][0]["settings"] == {}
-    assert store.read(manifest)["rates"].to_pylist() == [[]] * 12
 
 
 @pytest.mark.parametrize(

@@ -51,16 +51,16 @@ class Counting:
 
 
 def test_an_agents_metrics_reach_the_report(inline, tmp_path):
-    results = run({"seeds": 2, "agents": [Counting], "tasks": [{"kwargs": {"horizon": 23}}]}, tmp_path, workers=1)
+    results = run({"seeds": 2, "agents": [Counting], "tasks": [{"kwargs": {"horizon": 23}}]}, tmp_path)
     assert results.runs["metrics.updates"].tolist() == [23, 23]
     assert re.search("<th>updates</th>.*<td>23</td>", write_report(tmp_path, max_figures=0).read_text(), re.DOTALL)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_twelve_agents_and_thirty_tasks_fit_the_page(tmp_path):
+def test_twelve_agents_and_thirty_tasks_fit_the_page(in_process, tmp_path):
     agents = ["oracle", "random", {"name": "robustagg-ts", "sweep": {"c2": [0.1 * n for n in range(1, 11)]}}]
     task = {"kwargs": {"horizon": 50}, "sweep": {"n_players": [2, 4, 8], "n_subpar": list(range(10))}}
-    page = write_report(tmp_path, run({"seeds": 2, "agents": agents, "tasks": [task]}, workers=1), max_figures=2)
+    page = write_report(tmp_path, run({"seeds": 2, "agents": agents, "tasks": [task]}), max_figures=2)
     page.write_text(page.read_text() + MEASURE)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
     flags += " --disable-component-update --window-size=1400,900 --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)

@@ -45,14 +45,14 @@ def test_each_seed_has_its_own_draws_whatever_the_other_seeds(source):
     assert regrets(agent, [4, 2]) == [first[4], first[2]]
 
 
-def test_an_experiment_gives_a_built_agent_the_draws_that_evaluate_many_does():
+def test_an_experiment_gives_a_built_agent_the_draws_that_evaluate_many_does(in_process):
     class Both(Random):
         def act(self, observation):
             return (super().act(observation) + self.rng.integers(5, size=3)) % 5
 
     (agent := mtagents.make(Both, make(BANDIT, means=MEANS, n_arms=5), seed=0)).rng = np.random.default_rng(0)
     tasks = [{"kwargs": {"means": MEANS.tolist(), "horizon": 60}}]
-    stored = run({"seeds": 6, "agents": [agent], "tasks": tasks}, workers=1).runs.sort_values("seed")["regret"]
+    stored = run({"seeds": 6, "agents": [agent], "tasks": tasks}).runs.sort_values("seed")["regret"]
     assert stored.round(6).nunique() > 3
     assert stored.tolist() == regrets(agent, range(6))
 

@@ -1,180 +1,313 @@
-"""A stored run is reused exactly when nothing that it imported has changed."""
+"""A stored run is reused only if its key and the versions are the same, and a seed of the user's code repeats."""
 
 import json
-import os
+import re
 import shutil
-import sys
-import zipfile
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
-from distributed import Client, LocalCluster
+from typer.testing import CliRunner
 
-from mtenvs.bench import load_results, run
-from support import ROOT, python
+from mtenvs.bench import load_results, run, write_report
+from mtenvs.bench.experiment import versions
+from mtenvs.bench.experiment.paths import Paths
+from mtenvs.cli import app
+from mtkernel import plugins
 
-TASK = {"kwargs": {"means": [[0.9, 0.4, 0.1]], "horizon": 10}}
-AGENTS = """
-import importlib, pathlib
+pytestmark = pytest.mark.usefixtures("inline")
 
-class Plain:
+KWARGS = {"means": [[0.9, 0.4, 0.1]], "horizon": 10}  # The arms cost 0, 5 and 8.
+LAB = """
+import gymnasium, importlib, os, pathlib, runpy, sys
+HERE = pathlib.Path(__file__).parent
+
+def arm():
+    return int(%s)
+
+class Agent:
+    def __init__(self, seed, shift=0, weights=None, bad_seed=None):
+        if seed == bad_seed:
+            open(HERE / "absent.txt")
+        self.arm = (arm() + shift) %% 3
     def act(self, observation):
-        return 0
+        return [self.arm]
     def update(self, *step):
         pass
 
-class Lazy(Plain):
+class Batched(Agent):
+    batched = True
+    def __init__(self, n_copies):
+        self.arm, self.n_copies = arm(), n_copies
     def act(self, observation):
-        return importlib.import_module("front" + "end").arm()
+        return [[self.arm]] * self.n_copies
 
-class AlsoLazy(Lazy):
-    pass
+class Redirect(gymnasium.ActionWrapper):
+    def action(self, action):
+        return [arm()]
 
-class Optional(Plain):
-    def act(self, observation):
-        try:
-            return importlib.import_module("backend").ARM
-        except ImportError:
-            return 0
-
-class Weighted(Plain):
-    def act(self, observation):
-        folder = pathlib.Path(__file__).parent
-        (folder / "log.txt").open("a+").write("act")
-        return int((folder / "weights.txt").read_text())
-
-class Mapped(Plain):
-    def act(self, observation):
-        return int(importlib.import_module("numpy").memmap(importlib.import_module("os").environ["WEIGHTS"])[0])
-
-class Native(Plain):
-    def __init__(self, folder):
-        self.arm = importlib.import_module("pyarrow.csv").read_csv(f"{folder}/{'arms'}.csv")["arm"][0].as_py()
-        with importlib.import_module("pyarrow").OSFile(f"{folder}/trace", "w") as file:
-            file.write(importlib.import_module("os").urandom(8))
-    def act(self, observation):
-        return self.arm
-
-SCORES = "scores.csv"
-
-class Editing(Lazy):
-    def __init__(self):
-        backend = importlib.import_module("backend")
-        if backend.ARM == 0:
-            pathlib.Path(backend.__file__).write_text("ARM = 1  # edited")
+def family():
+    return [[0.9, 0.9 - 0.1 * arm()]]
 """
+VARIABLE = 'os.environ.get("ARM", 0)'
+DIFFERS = "as a stored seed gave another result when played again"
+
+
+class Project:
+    def __init__(self, folder, arm=VARIABLE):
+        self.folder, self.out, self.lines = folder, folder / "out", []
+        self.write({"lab.py": LAB % arm})
+
+    def write(self, files):
+        for name, text in files.items():
+            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
+    def run(self, *agents, task=None, keys=None, **options):
+        experiment = {"folder": self.folder, "seeds": 3, "agents": list(agents or ["lab:Agent"])} | (keys or {})
+        self.lines.clear()
+        return run({"tasks": [task or {"kwargs": KWARGS}]} | experiment, self.out, log=self.lines.append, **options)
+
+    def regrets(self, *agents, **options):
+        return self.run(*agents, **options).runs["regret"].round(6).tolist()
+
+    def rows(self):
+        return len(pd.read_parquet(self.out / "runs"))
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch):
-    (site := tmp_path / "site-packages").mkdir()
-    (site / "frontend.py").write_text("def arm():\n    import backend\n    return backend.ARM")
-    (tmp_path / "mine.py").write_text(AGENTS)
-    monkeypatch.syspath_prepend(site)
-    return site
+def project(tmp_path):
+    return Project(tmp_path / "my lab")
 
 
-def install_backend(site, arm, version):
-    (site / "backend.py").write_text(f"ARM = {arm}" + " " * arm)  # Python's own cache goes by size and second.
-    (site / "backend-0.dist-info").mkdir(exist_ok=True)
-    (site / "backend-0.dist-info" / "METADATA").write_text(f"Name: backend\nVersion: {version}\n")
-    (site / "backend-0.dist-info" / "top_level.txt").write_text("backend")
+@pytest.mark.parametrize(
+    ("arm", "before", "after"),
+    [
+        ("(HERE / 'arm.txt').read_text()", {"arm.txt": "0"}, {"arm.txt": "2"}),
+        ("runpy.run_path(str(HERE / 'knobs.py'))['ARM']", {"knobs.py": "ARM = 0"}, {"knobs.py": "ARM = 2"}),
+        ("max((HERE / 'saves').iterdir()).read_text()", {"saves/1": "0"}, {"saves/2": "2"}),
+        ("2 * (HERE / 'flag').exists()", {}, {"flag": ""}),
+        ("importlib.import_module('far').ARM", {"far.py": "ARM = 0"}, {"far.py": "ARM = 2  # edited"}),
+        (
+            "sys.path.append(str(HERE / 'lib')) or __import__('far').ARM",
+            {"lib/far.py": "ARM=0"},
+            {"lib/far.py": "ARM = 2"},
+        ),
+        (VARIABLE, {}, {}),
+    ],
+)
+def test_whatever_changes_a_result_redoes_its_cell(inline, tmp_path, monkeypatch, arm, before, after):
+    (project := Project(tmp_path, arm)).write(before)
+    assert (project.regrets(), project.lines, inline.played()) == ([0] * 3, [], [0, 1, 2])
+    [first] = project.out.glob("manifests/*")
+    assert (project.regrets(), inline.played()) == ([0] * 3, [0])
+    assert project.lines == ["Reused 3 of 3 runs, after playing 1 again as a check."]
+    project.write(after)
+    monkeypatch.setenv("ARM", "2")
+    assert (project.regrets(), inline.played(), project.rows()) == ([8] * 3, [0, 1, 2], 6)
+    assert f"Redoing 3 of lab:Agent, {DIFFERS}" in project.lines[0]
+    assert load_results(project.out, first.name).runs["regret"].tolist() == [0] * 3
 
 
-def regrets_and_rows(site, *names, cluster=None, **params):
-    agents = [{"name": f"mine:{name}", "params": params} for name in names]
-    experiment = {"folder": site.parent, "seeds": 1, "agents": agents, "tasks": [TASK]}
-    results = run(experiment, site.parent / "out", workers=None if cluster else 1, cluster=cluster)
-    assert results.failures["message"].tolist() == []
-    return [round(regret) for regret in results.runs["regret"]], len(pd.read_parquet(site.parent / "out" / "runs"))
+@pytest.mark.parametrize(
+    ("agent", "task", "after"),
+    [
+        ("random", {"kwargs": KWARGS, "wrappers": ["lab:Redirect"]}, 8),
+        ("ind-ucb", {"kwargs": {"family": "lab:family", "horizon": 2}}, 0.2),
+        ({"name": "lab:Batched", "n_copies": 2}, None, 8),
+        ("installed-agent", None, 8),
+        ("ind-ucb", {"kwargs": {"family": "installed-family", "horizon": 2}}, 0.2),
+    ],
+)
+def test_any_part_that_is_the_users_is_checked(project, monkeypatch, agent, task, after):
+    entries = {"agents": [("bandit/installed-agent", "lab:Agent")], "families": [("installed-family", "lab:family")]}
+    for owner in (plugins, "mtenvs.bench.experiment.payloads"):
+        target = (f"{owner}.entry_points",) if isinstance(owner, str) else (owner, "entry_points")
+        monkeypatch.setattr(*target, lambda kind: entries.get(kind, []))
+    assert project.regrets(agent, task=task) == project.regrets(agent, task=task) == [0] * 3
+    assert project.rows() == 3
+    monkeypatch.setenv("ARM", "2")
+    assert project.regrets(agent, task=task) == [after] * 3
 
 
-def test_a_changed_library_reruns_only_the_agents_that_imported_it(site):
-    agents, out = ("Lazy", "Plain", "AlsoLazy"), site.parent / "out"
-    install_backend(site, 0, "1.0")
-    assert regrets_and_rows(site, *agents) == ([0, 0, 0], 3)
-    [first] = out.glob("manifests/*")
-    install_backend(site, 0, "1.0")
-    assert regrets_and_rows(site, *agents) == ([0, 0, 0], 3)
-    install_backend(site, 1, "1.0")
-    assert regrets_and_rows(site, *agents) == ([5, 0, 5], 5)
-    install_backend(site, 2, "2.0")
-    assert regrets_and_rows(site, *agents) == ([8, 0, 8], 7)
-    assert load_results(out).manifest["versions"]["backend"] == "2.0"
-    stored = pd.read_parquet(out / "runs")["versions"]
-    assert [json.loads(text).get("backend") for text in stored] == ["1.0", None, "1.0", "1.0", "1.0", "2.0", "2.0"]
-    assert load_results(out, first.name).runs["regret"].tolist() == [0, 0, 0]
-    install_backend(site, 0, "1.0")
-    assert regrets_and_rows(site, *agents) == ([0, 0, 0], 7)
-    assert load_results(out).manifest["versions"]["backend"] == "1.0"
+def test_built_in_agents_are_not_played_again_until_a_version_changes(inline, project):
+    first = project.regrets("random", "ind-ucb")
+    inline.played()
+    assert (project.regrets("random", "ind-ucb"), inline.jobs, project.lines) == (first, [], ["Reused 6 of 6 runs."])
+    inline.upgrades = {"numpy": "9", versions.SOURCE: "edited"}
+    assert project.run("random", keys={"seeds": 4}).manifest["versions"]["numpy"] == "9"
+    assert project.lines == ["Reused 0 of 4 runs. Redoing 3 of random, as numpy, mtenvs changed. 1 are new."]
+    inline.upgrades = {}
+    assert (project.run("random").manifest["versions"]["numpy"] != "9", project.rows()) == (True, 10)
 
 
-def test_a_library_that_appears_is_upgraded_or_is_shadowed_counts_as_changed(site, monkeypatch):
-    assert regrets_and_rows(site, "Optional") == ([0], 1)
-    install_backend(site, 1, "1.0")
-    assert regrets_and_rows(site, "Optional") == ([5], 2)
-    install_backend(site, 1, "1.1")
-    assert regrets_and_rows(site, "Optional") == ([5], 3)
-    monkeypatch.syspath_prepend(archive := site.parent / "clone.zip")
-    for arm, expected in ((2, ([8], 4)), (0, ([0], 5))):
-        with zipfile.ZipFile(archive, "w") as files:
-            files.writestr("backend.py", f"ARM = {arm}")
-        sys.path_importer_cache.pop(str(archive), None)
-        assert regrets_and_rows(site, "Optional") == expected
+def test_the_versions_are_those_of_the_libraries_that_the_code_imports(tmp_path, monkeypatch):
+    for name, requires in {
+        "front": "Requires-Dist: Back_End>=1\nRequires-Dist: idle; extra == 'x'",
+        "back_end": "",
+        "idle": "",
+    }.items():
+        (info := tmp_path / "site-packages" / f"{name}-1.dist-info").mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n{requires}\n")
+        (info / "top_level.txt").write_text(name)
+        (info.parent / f"{name}.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    (project := Project(tmp_path, "0")).write({"lab.py": LAB % 0 + "def never():\n    import front"})
+    monkeypatch.setattr("inline_pool.installed", lambda: found)
+    found = versions.Versions()
+    ours, random = map(json.loads, project.run("lab:Agent", "random", keys={"seeds": 1}).runs["versions"])
+    assert ours.keys() - random.keys() == {"front", "back-end"}
+    assert random.keys() >= {"python", "mtenvs", "numpy", "numba", "llvmlite", "gymnasium"}
 
 
-def test_a_cluster_counts_by_its_own_libraries(site):
-    (remote := site.parent / "remote" / "site-packages").mkdir(parents=True)
-    install_backend(site, 0, "1.0")
-    install_backend(remote, 1, "2.0")
-    assert regrets_and_rows(site, "Plain", "Lazy") == ([0, 0], 2)
-    with LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
-        client.run(lambda: sys.path.insert(0, str(remote)))
-        for _ in range(2):
-            assert regrets_and_rows(site, "Plain", "Lazy", cluster=cluster.scheduler_address) == ([0, 5], 3)
-    assert load_results(site.parent / "out").manifest["versions"]["backend"] == "2.0"
+def test_an_edit_to_a_learner_is_another_version_and_one_to_the_report_is_not(tmp_path, monkeypatch):
+    files = ["mtenvs/cli/running.py", "mtenvs/bench/report/page.py", "mtagents/bandit/ucb.py", "mtenvs/core/rules.py"]
+    Project(tmp_path).write(dict.fromkeys([*files, "mtkernel/jit.py"], ""))
+    monkeypatch.setattr(versions, "find_spec", lambda name: type("Spec", (), {"origin": tmp_path / name / "x.py"}))
+    digests = [versions.Versions().source]
+    for name in [*files, "mtkernel/jit.py"]:
+        (tmp_path / name).write_text("# A comment.\n")
+        digests.append(versions.Versions().source)
+    assert [digests.index(digest) for digest in digests] == [0, 0, 0, 3, 4, 5]
 
 
-def test_a_run_whose_library_was_edited_meanwhile_is_not_reused(site):
-    install_backend(site, 0, "1.0")
-    assert [regrets_and_rows(site, "Editing") for _ in range(3)] == [([0], 1), ([5], 2), ([5], 2)]
+def test_only_what_is_missing_or_has_another_key_is_played(inline, project):
+    def played(*agents, **options):
+        project.run(*agents, reuse=True, **options)
+        return len(inline.played())
+
+    project.write({"lab.py": "from helpers.choice import ARM" + LAB % "ARM", "helpers/choice.py": "ARM = 0"})
+    assert [played(), played({"name": "lab:Agent", "label": "renamed"})] == [3, 0]
+    assert played("lab:Agent", "random", keys={"seeds": 4}) == 5
+    assert project.lines == ["Reused 3 of 8 runs. 5 are new."]
+    assert played(task={"kwargs": KWARGS | {"horizon": 11}}) == 3
+    project.write({"helpers/choice.py": "ARM = 1"})
+    assert played() == 3
+    assert project.lines == ["Reused 0 of 3 runs. Redoing 3 of lab:Agent, as their settings, data or code changed."]
+    for content, count in (("1", 3), ("1", 0), ("2", 3)):
+        project.write({"means.csv": f"a,b\n0.5,0.{content}\n", "weights.txt": content})
+        assert played("random", task={"data": {"means": "means.csv"}, "kwargs": {"horizon": 5}}) == count
+        assert played({"name": "lab:Agent", "params": {"weights": ["weights.txt"]}}) == count
 
 
-def test_edits_to_the_report_or_the_command_line_keep_the_runs(tmp_path):
-    for package in ("mtenvs", "mtkernel", "agents/mtagents"):
-        shutil.copytree(ROOT / package, tmp_path / package.removeprefix("agents/"))
-    (tmp_path / "mine.py").write_text(AGENTS)
-    code = f"from mtenvs.bench import run; run({ {'seeds': 1, 'agents': ['mine:Plain'], 'tasks': [TASK]} }, 'out')"
+def test_force_redoes_all_and_reuse_trusts_all(inline, project, monkeypatch):
+    task = f"[[tasks]]\nkwargs = {{ means = {KWARGS['means']}, horizon = 10 }}"
+    project.write({"e.toml": f"seeds = 3\nagents = ['lab:Agent', 'oracle']\n{task}"})
 
-    def rows_after_editing(*patterns):
-        for path in (path for pattern in patterns for path in tmp_path.glob(pattern)):
-            path.write_text(path.read_text() + "# A comment.\n")
-        python("-c", code, cwd=tmp_path, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
-        return pd.read_parquet(tmp_path / "out" / "runs")["status"].tolist()
+    def command(*options, code=0):
+        arguments = ["run", project.folder / "e.toml", "--out", project.out, "--max-figures", 0, *options]
+        done = CliRunner().invoke(app, list(map(str, arguments)))
+        assert done.exit_code == code, done.output
+        return done.output
 
-    assert rows_after_editing() == rows_after_editing("mtenvs/bench/report/*.py", "mtenvs/cli/*.py") == ["finished"]
-    assert rows_after_editing("mtenvs/bandit/generators.py") == ["finished"] * 2
-
-
-def test_a_run_is_redone_when_a_file_that_the_agent_read_has_changed(site):
-    (weights := site.parent / "weights.txt").write_text("0")
-    assert regrets_and_rows(site, "Weighted") == regrets_and_rows(site, "Weighted") == ([0], 1)
-    weights.write_text("1")
-    assert regrets_and_rows(site, "Weighted") == ([5], 2)
+    command()
+    monkeypatch.setenv("ARM", "2")
+    inline.played()
+    assert "Reused 6 of 6 runs.\n" in command("--reuse")
+    assert (inline.played(), load_results(project.out).summary["mean"][0]) == ([], 0)
+    assert "Redoing 4 of lab:Agent, oracle, as that was asked for." in command("--force", "--seeds", 2)
+    assert (inline.played(), load_results(project.out).summary["mean"][0]) == ([0, 0, 1, 1], pytest.approx(8))
+    assert (project.regrets(reuse=True), inline.played()) == ([8] * 3, [2])
+    assert "not both" in command("--force", "--reuse", code=2)
 
 
-def test_a_named_file_counts_though_a_compiled_library_opens_it(site, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("elsewhere")
-    for step, (arm, expected) in enumerate([(0, ([0], 1)), (0, ([0], 1)), (1, ([5], 2))]):
-        (folder / "arms.csv").write_text(f"arm\n{arm}\n")
-        for output in (site.parent / "scores.csv", folder / "trace"):
-            output.write_text(str(step))
-        assert regrets_and_rows(site, "Native", folder=folder) == expected
+def test_runs_that_were_added_on_trust_are_checked_later(project, monkeypatch):
+    project.run(keys={"seeds": 1})
+    monkeypatch.setenv("ARM", "2")
+    assert project.regrets(reuse=True) == [0, 8, 8]
+    monkeypatch.delenv("ARM")
+    assert project.regrets() == [0] * 3
 
 
-def test_a_file_counts_wherever_it_lies_and_however_it_is_opened(site, tmp_path_factory, monkeypatch):
-    (weights := tmp_path_factory.mktemp("elsewhere") / ".weights").write_bytes(b"\0")
-    monkeypatch.setenv("WEIGHTS", str(weights))
-    assert regrets_and_rows(site, "Mapped") == regrets_and_rows(site, "Mapped") == ([0], 1)
-    weights.write_bytes(b"\1")
-    assert regrets_and_rows(site, "Mapped") == ([5], 2)
+def test_runs_that_never_repeat_are_redone_whole_and_named(tmp_path):
+    project = Project(tmp_path, "0")
+    project.write({"lab.py": LAB % 0 + "Agent.metrics = lambda self: {'luck': int.from_bytes(os.urandom(4))}"})
+    first, second = (set(project.run(keys={"seeds": seeds}).runs["metrics.luck"]) for seeds in (2, 3))
+    assert len(second) == 3 and not first & second
+    assert DIFFERS in project.lines[0] and "--reuse" in project.lines[0]
+    assert set(project.run(reuse=True).runs["metrics.luck"]) == second
+
+
+def test_a_redo_that_is_stopped_goes_on_without_the_stale_runs(inline, project, monkeypatch):
+    def stop(done, total):
+        raise KeyboardInterrupt
+
+    project.run(keys={"seeds": 9})
+    monkeypatch.setenv("ARM", "2")
+    with pytest.raises(KeyboardInterrupt):
+        project.run(keys={"seeds": 9}, progress=stop)
+    partial = load_results(project.out)
+    assert set(partial.runs["regret"].round()) == {8} and partial.missing > 0
+    assert (project.regrets(keys={"seeds": 9}), project.rows()) == ([8] * 9, 18)
+
+
+def test_a_failure_is_tried_again_and_costs_no_stored_run(inline, project, monkeypatch):
+    agent = {"name": "lab:Agent", "label": "A", "params": {"bad_seed": 0}}
+    assert project.run(agent).failures["seed"].tolist() == [0]
+    monkeypatch.setenv("ARM", "a typing error")
+    assert project.run(agent).failures["seed"].tolist() == [0, 1, 2]
+    monkeypatch.delenv("ARM")
+    project.write({"absent.txt": ""})
+    inline.played()
+    assert (project.regrets(agent), inline.played()) == ([0] * 3, [0, 1])
+    assert project.lines[0].endswith("Redoing 1 of A, as they failed.")
+
+
+@pytest.mark.parametrize(("other_arm", "played"), [("0", [0, 3]), ("2", [0, 1, 2, 3, 4, 5])])
+def test_launches_that_write_at_once_are_joined_only_if_both_repeat(inline, project, monkeypatch, other_arm, played):
+    def meanwhile(done, total):
+        if done == 1:
+            with monkeypatch.context() as other:
+                other.setenv("ARM", other_arm)
+                project.run(keys={"first_seed": 3})
+
+    assert project.regrets(progress=meanwhile) == [0] * 3
+    inline.played()
+    assert (project.regrets(keys={"seeds": 6}), inline.played()) == ([0] * 6, played)
+
+
+def test_a_change_redoes_the_tuning_too(inline, project, monkeypatch):
+    def chosen(**options):
+        agent = {"name": "lab:Agent", "sweep": {"shift": [0, 1, 2]}, "tune": True}
+        results = project.run(agent, keys={"tuning_seeds": 2}, **options)
+        assert results.summary["mean"].tolist() == [0]
+        return results.cells[0][1]["params"]["shift"], len(inline.played())
+
+    assert [chosen(), chosen(), chosen(force=True), chosen()] == [(0, 9), (0, 3), (0, 9), (0, 3)]
+    assert project.lines[0] == "Reused 6 of 6 tuning runs, after playing 3 again as a check."
+    monkeypatch.setenv("ARM", "1")
+    assert chosen()[0] == 2
+
+
+def test_a_moved_project_resumes_and_its_results_hold_no_path(inline, tmp_path):
+    def results_of(project):
+        weights = [project.folder / "w.txt", str(tmp_path / "a" / "w.txt"), str(tmp_path / "b" / "w.txt")]
+        agent = {"name": "lab:Agent", "params": {"bad_seed": 2}, "sweep": {"weights": weights}}
+        tasks = [{"data": {"means": project.folder / name}, "kwargs": {"horizon": 5}} for name in ("m.csv", "n.csv")]
+        results = project.run(agent, "lab:Agent", keys={"tasks": tasks})
+        write_report(project.out, results, max_figures=0)
+        return results
+
+    old = Project(tmp_path / "my lab")
+    old.write({"lab.py": (LAB % 0).replace("weights=None", "weights=HERE / 'w.txt'"), "w.txt": "1"})
+    old.write(dict.fromkeys(("m.csv", "n.csv"), "a,b,c\n0.5,0.2,0.1\n") | {"n.csv": "a,b,c\n0.5,0.3,0.1\n"})
+    before = results_of(old)
+    (new := Project(tmp_path / "empty")).folder = shutil.move(old.folder, tmp_path / "moved")
+    new.out = new.folder / "out"
+    after = results_of(new)
+    assert "Reused 18 of 24 runs" in new.lines[-1]
+    assert after.summary.equals(before.summary)
+    assert after.summary["agent.weights"].tolist()[:3] == ["w.txt", "…/a/w.txt", "…/b/w.txt"]
+    assert 'File "lab.py"' in after.failures["message"].iloc[0] and "'absent.txt'" in after.failures["message"].iloc[0]
+    for path in new.out.rglob("*.*"):
+        text = str(pq.read_table(path).to_pylist()) if path.suffix == ".parquet" else path.read_text()
+        assert tmp_path.name not in text and "my lab" not in text and not re.search(r"""["'=;] ?/\w+/""", text), path
+
+
+def test_only_paths_of_this_machine_are_hidden(tmp_path):
+    hide = Paths(tmp_path / "lab").hide
+    assert (
+        hide(f"--in={tmp_path}/lab/a/b.txt, file://{tmp_path}/c.txt, {tmp_path}/lab") == "--in=a/b.txt, file:…/c.txt, ."
+    )
+    for text in ("/menu/soup", "a/b/c", "https://example.org/a/b", "1 / 2", "mtenvs/MultiTaskBandit-v0"):
+        assert hide(text) == text

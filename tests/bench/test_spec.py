@@ -1,20 +1,19 @@
 import pytest
 
-from mtenvs.bench import Experiment
-from mtenvs.bench.experiment.builtin import SUITES
-from mtenvs.bench.experiment.planning import plan
+from inline_pool import planned
+from mtenvs.bench.experiment.suites import SUITES
 
 CLEAN = 'seeds = 2\nagents = ["random"]\n[[tasks]]\nenv = "mtenvs/MultiTaskBandit-v0"\nkwargs = { horizon = 5 }\n'
 
 
-def planned(tmp_path, text):
+def from_text(tmp_path, text):
     (tmp_path / "e.toml").write_bytes(text.encode())
-    return plan(Experiment.load(tmp_path / "e.toml"))
+    return planned(tmp_path / "e.toml")
 
 
 @pytest.mark.parametrize("name", SUITES)
 def test_built_in_suites_are_valid(name):
-    assert len(plan(Experiment.load(name))) >= 5
+    assert len(planned(name)) >= 5
 
 
 @pytest.mark.parametrize(
@@ -46,8 +45,8 @@ def test_built_in_suites_are_valid(name):
 )
 def test_mistakes_are_named(tmp_path, old, new, message):
     with pytest.raises(ValueError, match=message):
-        planned(tmp_path, CLEAN.replace(old, new))
+        from_text(tmp_path, CLEAN.replace(old, new))
 
 
 def test_a_file_saved_on_windows_is_the_same_experiment(tmp_path):
-    assert planned(tmp_path, "\ufeff" + CLEAN.replace("\n", "\r\n"))[0].key == planned(tmp_path, CLEAN)[0].key
+    assert from_text(tmp_path, "\ufeff" + CLEAN.replace("\n", "\r\n"))[0].key == from_text(tmp_path, CLEAN)[0].key

@@ -1,32 +1,28 @@
 """A results folder never gives wrong numbers, and never replaces what is not its own."""
 
+import hashlib
 import json
 import shutil
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import mtagents
-from mtenvs.bench import load_results, run, write_report
+from mtenvs.bench import evaluate, load_results, run, write_report
 from mtenvs.bench.experiment.store import Store
-from support import FIXTURES
+from support import BANDIT, FIXTURES, make
 
 EXPERIMENT = {"seeds": 1, "agents": ["random"], "tasks": [{"kwargs": {"n_players": 2, "horizon": 3}}]}
 
 
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    out = tmp_path_factory.mktemp("results")
-    write_report(out, run(EXPERIMENT, out, workers=1), max_figures=0)
-    return out
-
-
 @pytest.fixture
-def out(original, tmp_path):
-    return shutil.copytree(original, tmp_path / "out")
+def out(inline, tmp_path):
+    run(EXPERIMENT, tmp_path / "out")
+    return tmp_path / "out"
 
 
-def test_a_flipped_bit_anywhere_in_a_file_of_runs_is_noticed(out, inline):
+def test_a_flipped_bit_anywhere_in_a_file_of_runs_is_noticed(out):
     [path], store = out.glob("runs/*"), Store(out)
     content, manifest = path.read_bytes(), store.manifest()
     for place in range(0, len(content), 37):
@@ -36,7 +32,7 @@ def test_a_flipped_bit_anywhere_in_a_file_of_runs_is_noticed(out, inline):
     with pytest.raises(ValueError, match="is damaged"):
         run(EXPERIMENT, out)
     path.unlink()
-    assert run(EXPERIMENT, out, workers=1).missing == 0
+    assert run(EXPERIMENT, out).missing == 0
 
 
 @pytest.mark.parametrize(
@@ -72,7 +68,7 @@ def test_a_damaged_manifest_is_named_and_its_runs_survive(out, damage):
         ("leaderboard.tex", "mine", "not written by mtenvs"),
     ],
 )
-def test_foreign_files_are_refused_before_anything_is_written(tmp_path, name, text, message):
+def test_foreign_files_are_refused_before_anything_is_written(inline, tmp_path, name, text, message):
     (path := tmp_path / name).parent.mkdir(exist_ok=True)
     path.write_text(text)
     with pytest.raises(ValueError, match=message):
@@ -94,7 +90,7 @@ def test_format_1_is_read_as_the_current_format_and_takes_new_runs(inline, tmp_p
     assert (len(before), row["ranked_by"], row["higher_is_better"], row["unit"]) == (8, "regret", False, "rounds")
     assert dict(row["scores"]) == {"regret": pytest.approx(8.142376)}
     assert json.loads(row["versions"])["numba"] == "0.68.1"
-    assert len(run(EXPERIMENT, out, workers=1).runs) == 1
+    assert len(run(EXPERIMENT, out).runs) == 1
     assert store.read(store.manifest("93de71f1187c")) == before
 
 
@@ -105,7 +101,31 @@ def test_format_2_opens_whole_reports_and_takes_new_experiments(inline, tmp_path
     page = write_report(out, results, max_figures=0).read_text()
     pd.testing.assert_frame_equal(pd.read_csv(out / "summary.csv")[released.columns], released)
     assert all(text in page for text in ("ind-ucb (tuned): c = 0.1", "This seed is unlucky.", "48 steps", "torch 2."))
-    assert mtagents.load(out / results.cells[-1][1]["training"]["file"]).steps == 48
-    assert len(run(EXPERIMENT, out).runs) == 1
+    assert Store(out).read_trained(out / results.cells[-1][1]["training"]["file"]).settings["steps"] == 48
+    assert len(run(EXPERIMENT, out, log=(lines := []).append).runs) == 1 and "an earlier release" in lines[0]
     for name, means in json.loads((FIXTURES / "format-2" / "results-means.json").read_text()).items():
         assert load_results(out, name).summary["mean"].tolist() == pytest.approx(means)
+
+
+def test_a_policy_that_format_2_trained_still_plays(interpreted):
+    pytest.importorskip("stable_baselines3")
+    results = load_results(folder := FIXTURES / "format-2" / "results")
+    task, agent = results.cells[-1]
+    played = evaluate(
+        mtagents.load(folder / agent["training"]["file"]), make(BANDIT, **task["kwargs"], instance_seed=4), 4
+    )
+    assert played.regret == pytest.approx(results.runs["regret"].iloc[-1])
+
+
+def test_a_folder_of_format_2_from_before_rates_and_settings_opens(tmp_path):
+    out = shutil.copytree(FIXTURES / "format-2" / "results", tmp_path / "out")
+    manifest = json.loads((out / "manifest.json").read_text())
+    for record in manifest["tasks"] + manifest["cells"]:
+        del record["settings"]
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    for path in list(out.glob("runs/*")):
+        pq.write_table(pq.read_table(path).drop_columns(["rates", "defaults"]), path)
+        path.rename(path.with_stem(f"{path.stem[:20]}-{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}"))
+    manifest = (store := Store(out)).manifest()
+    assert manifest["tasks"][0]["settings"] == manifest["cells"][0]["settings"] == {}
+    assert store.read(manifest)["rates"].to_pylist() == [[]] * 35

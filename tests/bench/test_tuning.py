@@ -5,8 +5,8 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
+from inline_pool import planned
 from mtenvs.bench import Experiment, load_results, run, write_report
-from mtenvs.bench.experiment.planning import plan
 from mtenvs.bench.experiment.tuning import CRITERION, relative_scores
 from mtenvs.cli.running import run_and_report
 
@@ -28,30 +28,30 @@ class Fixed:
 """
 # The first task has by far the largest regret, and slightly prefers arm 0. The others clearly prefer arm 1.
 TASKS = [
-    {"name": "long", "kwargs": {"means": [[0.5, 0.45, 0.1, 1.0]], "horizon": 400}},
+    {"name": "long", "kwargs": {"means": [[0.5, 0.45, 0.1, 1.0]], "horizon": 40}},
     {"name": "short", "kwargs": {"means": [[0.2, 0.8, 0.1, 1.0]], "horizon": 4}},
     {"name": "shorter", "kwargs": {"means": [[0.2, 0.8, 0.1, 1.0]], "horizon": 2}},
 ]
 TUNED = {"name": "fixed:Fixed", "label": "fixed", "sweep": {"arm": [0, 1, 2, 3]}, "tune": True}
 
 
-@pytest.fixture(scope="module")
-def experiment(tmp_path_factory):
+@pytest.fixture
+def experiment(inline, tmp_path_factory):
     (folder := tmp_path_factory.mktemp("lab")).joinpath("fixed.py").write_text(AGENT)
     return {"seeds": 2, "tuning_seeds": 3, "agents": [TUNED], "tasks": TASKS, "folder": folder}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def first(experiment, tmp_path_factory):
     out, lines, counts = tmp_path_factory.mktemp("tuned"), [], []
-    results = run(experiment, out, workers=1, log=lines.append, progress=lambda *count: counts.append(count))
+    results = run(experiment, out, log=lines.append, progress=lambda *count: counts.append(count))
     return results, out, lines, counts
 
 
 def test_only_the_best_setting_over_the_tasks_is_reported_and_the_choice_is_recorded(first):
     results, out, lines, counts = first
     assert list(results.summary.agent) == ["fixed (tuned)"] * 3
-    assert list(results.summary["mean"]) == pytest.approx([220, 0.8, 0.4])
+    assert list(results.summary["mean"]) == pytest.approx([22, 0.8, 0.4])
     assert list(results.runs.seed) == [0, 1] * 3
     assert results.failures.empty
     manifest = load_results(out).manifest
@@ -73,20 +73,22 @@ def test_only_the_best_setting_over_the_tasks_is_reported_and_the_choice_is_reco
     assert counts[-1] == (4 * 3 * 3 + 3 * 2,) * 2
 
 
-def test_it_resumes_after_a_stop_in_either_phase(experiment, first, tmp_path):
+def test_it_resumes_after_a_stop_in_either_phase(experiment, first, tmp_path, monkeypatch):
+    monkeypatch.setattr("mtenvs.bench.experiment.runner._WRITE_INTERVAL", 0)
+
     def stop_after(runs):
         def progress(done, total):
             if done >= runs:
                 raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
-            run(experiment, tmp_path, workers=1, progress=progress, log=len)
+            run(experiment, tmp_path, progress=progress, log=len)
 
     stop_after(1)
     with pytest.raises(ValueError, match="Run the experiment again"):
         load_results(tmp_path)
     stop_after(37)
-    results = run(experiment, tmp_path, workers=2, log=len)
+    results = run(experiment, tmp_path, log=len)
     assert results.manifest["agents"] == first[0].manifest["agents"]
     assert results.summary.drop(columns="seconds").equals(first[0].summary.drop(columns="seconds"))
     assert pq.read_table(tmp_path / "runs")["status"].to_pylist().count("finished") == 3 * 3 * 3 + 3 * 2
@@ -96,21 +98,21 @@ def test_the_command_prints_the_choice_and_warns_of_an_edge(experiment, first, t
     narrower = Experiment.load(experiment | {"agents": [TUNED | {"sweep": {"arm": [0, 1]}}]})
     out = shutil.copytree(first[1], tmp_path / "out")
     with pytest.raises(ValueError, match=r"Unknown reference 'fixed'.*fixed \(tuned\)"):
-        run_and_report(narrower, tmp_path / "never", 1, None, 0, reference="fixed")
+        run_and_report(run, narrower, tmp_path / "never", 0, "fixed", True)
     assert not (tmp_path / "never").exists()
-    assert run_and_report(narrower, out, 1, None, 0, reference="fixed (tuned)") == 0
+    assert run_and_report(run, narrower, out, 0, "fixed (tuned)", True) == 0
     assert "Paired difference from fixed (tuned)" in (out / "report.html").read_text()
     printed = capsys.readouterr()
     assert "fixed (tuned): chose arm=1 from 2 settings on 3 separate seeds." in printed.out
     assert "arm=1 lies at the edge of the sweep. A larger value may be better." in printed.err
-    assert "24 of 24 runs are already in" in printed.err
+    assert "Reused 18 of 18 tuning runs" in printed.err and "Reused 6 of 6 runs" in printed.err
 
 
 def test_tasks_with_sweeps_of_their_own_are_tuned_apart(experiment, first, tmp_path):
     sweeps = [0, 1], [2, 1], [3]
     tasks = [task | {"agents": [TUNED | {"sweep": {"arm": arms}}]} for task, arms in zip(TASKS, sweeps, strict=True)]
     out = shutil.copytree(first[1], tmp_path / "out")
-    results = run(experiment | {"tasks": tasks}, out, workers=1, log=len)
+    results = run(experiment | {"tasks": tasks}, out, log=len)
     assert [agent["params"]["arm"] for _, agent in results.cells] == [0, 1, 3]
     assert results.cells[2][1]["tuning"]["criterion"].startswith("No setting could be scored")
     assert set(results.failures.task) == {"shorter"}
@@ -159,7 +161,7 @@ def test_the_defaults_are_the_agents_own_and_are_not_played_twice(inline):
     assert (greedy.cells[0][1]["params"], greedy.summary["mean"][0]) == ({"epsilon": 0.0}, 0)
     agents = [{"name": Steady, "sweep": {"arm": [0, 1]}, "tune": True}]
     agents += [{"name": "ind-ucb", "sweep": {"c": [50]}, "tune": True}, "ind-ucb"]
-    keys = [cell.key for cell in plan(Experiment.load({"agents": agents, "tasks": [{}]}))]
+    keys = [cell.key for cell in planned({"agents": agents, "tasks": [{}]})]
     assert [keys.index(key) for key in keys] == [0, 1, 0, 3, 4, 4]
 
 
@@ -196,11 +198,14 @@ def test_tuning_seeds_are_never_reported(first_seed):
     [
         ({"agents": [{"name": "ind-ucb", "tune": True}]}, "tune needs a sweep"),
         ({"tuning_seeds": 0}, "tuning_seeds: Input should be greater"),
-        ({"tasks": [{"kwargs": {"resample": True, "instance_seeds": {"stop": 1000}}}]}, "instances that are reported"),
+        (
+            {"tasks": [{"kwargs": {"family": "low-rank", "resample": True, "instance_seeds": {"stop": 1000}}}]},
+            "instances that are reported",
+        ),
         ({"tuning_seeds": 100_000}, "above the limit"),
         ({"agents": [TUNED, TUNED | {"sweep": {"unused": [1]}}]}, r"Two agents are called 'fixed \(tuned\)'"),
     ],
 )
 def test_mistakes_are_named(experiment, changes, message):
     with pytest.raises(ValueError, match=message):
-        plan(Experiment.load(experiment | changes))
+        planned(experiment | changes)

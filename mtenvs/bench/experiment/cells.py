@@ -19,7 +19,6 @@ class Part(NamedTuple):
 
     label: str
     payload: Payload
-    code: str  # Parts that are equal in this are likely to import the same libraries.
     record: dict[str, Any]  # What the manifest says of it.
     value: Any  # What the payload was packed from.
     tuned: Tuned | None = None  # The agent for which this setting is a candidate.
@@ -51,9 +50,14 @@ class Cell(NamedTuple):
         return f"{self.task.record['digest']}-{self.agent.record['digest']}"
 
     @property
-    def group(self) -> str:
-        """The cells of a group can share a worker, and the data that it holds."""
-        return f"{self.data.digest} {self.task.code} {self.agent.code}"
+    def payloads(self) -> tuple[Payload, Payload, Payload]:
+        """Those of its data, its task and its agent."""
+        return self.data, self.task.payload, self.agent.payload
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether its key and the installed versions decide its runs. The user's code may depend on anything."""
+        return all(payload.is_built_in for payload in self.payloads)
 
     def names(self, seed: int) -> dict[str, Any]:
         """The columns that name its run with this seed."""

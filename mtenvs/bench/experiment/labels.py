@@ -121,7 +121,7 @@ def short(value: Any) -> str:
         return text
     mark = ""
     with suppress(pickle.PicklingError, TypeError, ValueError):  # Packing the task reports these.
-        mark = f" #{Fingerprint(value).hash.hexdigest()[:4]}"
+        mark = f" #{Fingerprint(value).digest[:4]}"
     if isinstance(value, str | Mapping):
         return f"{' '.join(text.split())[: _LONGEST_VALUE - 8]}…{mark}"
     size = "×".join(map(str, _shape(value)))

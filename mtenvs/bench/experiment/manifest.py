@@ -6,10 +6,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_validator
 
-from mtenvs.bench.experiment.settings import to_json
 from mtenvs.bench.experiment.spec import MAX_RUNS, explain
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Manifest = dict[str, Any]
 
@@ -39,13 +38,14 @@ class _Agent(_Part):
 
 class _Cell(BaseModel, strict=True):
     key: str
+    revisions: list[str] = []
     task: NonNegativeInt
     agent: NonNegativeInt
     settings: dict[str, Any] = {}
 
 
 class _Manifest(BaseModel, extra="allow", strict=True):
-    """What has a default here was not in format 1."""
+    """What has a default here is not in every format."""
 
     versions: dict[str, str]
     outdated: list[str] = []
@@ -90,8 +90,3 @@ def read_manifest(path: Path) -> Manifest:
             f"{path} is damaged ({explain(fault).removesuffix(' Add it.')[:200]}) Move it away and run the "
             "experiment again, which reuses the stored runs."
         ) from None
-
-
-def as_json(manifest: Manifest) -> str:
-    """The text of a manifest's file."""
-    return to_json(manifest, indent=1)

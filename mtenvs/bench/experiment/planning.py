@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from functools import partial
 from importlib import import_module, invalidate_caches
 from pkgutil import resolve_name
@@ -14,20 +13,21 @@ from typing import Any
 
 import gymnasium
 
-from mtenvs.bench.experiment import jobs, training_jobs
+from mtenvs.bench.experiment import tasks, training
 from mtenvs.bench.experiment.cells import Cell, Part, Training, Tuned
-from mtenvs.bench.experiment.labels import AgentName, TaskName, setting_name, shown, task_names
-from mtenvs.bench.experiment.payloads import Payload, pack
+from mtenvs.bench.experiment.jobs import FINISHED, Call, Job, Row
+from mtenvs.bench.experiment.labels import AgentName, TaskName, setting_name, task_names
+from mtenvs.bench.experiment.paths import Paths
+from mtenvs.bench.experiment.payloads import Packer, Payload
+from mtenvs.bench.experiment.pools import Pool
 from mtenvs.bench.experiment.spec import BLOCK, MAX_RUNS, AgentSpec, Experiment, Sweep, TaskSpec, points
 from mtenvs.bench.experiment.user_code import Modules, module_named_by
-from mtenvs.bench.experiment.workers import Job, Worker
 from mtenvs.core.instance_seeds import InstanceSeeds
 from mtkernel import checks
-from mtkernel.plugins import installed
 
 
-def plan(experiment: Experiment, timeout: float | None = None) -> list[Cell]:
-    """All cells, with each candidate of a tuned agent.
+def plan(experiment: Experiment, pool: Pool, timeout: float | None = None) -> list[Cell]:
+    """All cells, with each candidate of a tuned agent. The pool makes the checks that run the user's code.
 
     Raises a ValueError for a mistake in the experiment, a task or a built-in agent.
     """
@@ -38,14 +38,14 @@ def plan(experiment: Experiment, timeout: float | None = None) -> list[Cell]:
     )
     checks.within_limit("The number of runs", sum(counts), MAX_RUNS)
     invalidate_caches()
-    cells = []
-    with _Planner(experiment, timeout) as planner:
-        for place, (spec, name) in enumerate(zip(experiment.tasks, task_names(experiment), strict=True)):
-            try:
-                cells += (own := planner.cells(spec, name))
-                _keep_tuning_apart(own, experiment)
-            except (ValueError, TypeError) as error:
-                raise ValueError(f"tasks[{place}]: {error}") from error
+    cells, planner = [], _Planner(experiment, pool, timeout)
+    names = task_names(planner.paths.hide_in(experiment))
+    for place, (spec, name) in enumerate(zip(experiment.tasks, names, strict=True)):
+        try:
+            cells += (own := planner.cells(spec, name))
+            _keep_tuning_apart(own, experiment)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"tasks[{place}]: {error}") from error
     return cells
 
 
@@ -61,53 +61,52 @@ def _keep_tuning_apart(cells: list[Cell], experiment: Experiment) -> None:
                 )
 
 
-class _Planner(ExitStack):
-    def __init__(self, experiment: Experiment, timeout: float | None) -> None:
-        super().__init__()
-        self.experiment, self.timeout = experiment, timeout
+class _Planner:
+    def __init__(self, experiment: Experiment, pool: Pool, timeout: float | None) -> None:
+        self.experiment, self.pool, self.timeout = experiment, pool, timeout
         self.modules = Modules([str(experiment.folder), *sys.path, os.getcwd()])
+        self.paths = Paths(experiment.folder, experiment)
+        self.pack = Packer(self.modules, self.paths, experiment).pack
         self.labels: set[str] = set()
         self.data: dict[str, tuple[Payload, list[str]]] = {}
-        self.worker: Worker | None = None
 
     def cells(self, spec: TaskSpec, name: TaskName) -> list[Cell]:
         data, notes = self._data(spec)
-        tasks = list(self._tasks(spec, name, data))
-        sweeps = [self._agents(agent, data, tasks[0].payload) for agent in spec.agents or self.experiment.agents]
+        swept = list(self._tasks(spec, name, data))
+        sweeps = [self._agents(agent, data, swept[0].payload) for agent in spec.agents or self.experiment.agents]
         agents = [part for sweep in sweeps for part in sweep]
         if not agents:
             raise ValueError("There is no agent to run. Add agents = [...] above the first [[tasks]].")
         named = [agent.payload for agent in agents if _is_named(agent) and agent.train is None]
-        check = partial(jobs.check, self.experiment.first_seed, len(named))
-        checked = self._check(check, [data, *named, *(task.payload for task in tasks)])
+        check = partial(tasks.check, self.experiment.first_seed, len(named))
+        checked = self._require(check, [data, *named, *(task.payload for task in swept)])
         _claim(
             "agents", [*(sweep[0].tuned for sweep in sweeps if sweep[0].tuned), *agents], set(), "Give each a label."
         )
-        _claim("tasks", tasks, self.labels, "Give each a name, in a task of its own if need be.")
-        for task, found in zip(tasks, checked["tasks"], strict=True):
+        _claim("tasks", swept, self.labels, "Give each a name, in a task of its own if need be.")
+        for task, found in zip(swept, checked["tasks"], strict=True):
             task.record.update(public=found["public"], settings=found["settings"], notes=notes)
-        plugins = installed("agents", tasks[0].record["public"].get("problem"))
-        agents = [agent._replace(code="") if _needs_no_library(agent, plugins) else agent for agent in agents]
         trained = [agent for agent in agents if agent.train is not None]
-        trainings = dict(self._trainings(data, tasks, trained)) if trained else {}
+        trainings = dict(self._trainings(data, swept, trained)) if trained else {}
         return [
             Cell(task, _on(task, agent), data, found["takes_instance_seed"], trainings.get((task.label, agent.label)))
-            for task, found in zip(tasks, checked["tasks"], strict=True)
+            for task, found in zip(swept, checked["tasks"], strict=True)
             for agent in agents
         ]
 
     def _trainings(
-        self, data: Payload, tasks: list[Part], agents: list[Part]
+        self, data: Payload, swept: list[Part], agents: list[Part]
     ) -> Iterator[tuple[tuple[str, str], Training]]:
         """Each training by the labels of its task and agent. It leaves out what concerns only the test."""
         named = [agent.payload for agent in agents if _is_named(agent)]
         seeds = self.experiment.reported_seeds, self.experiment.seeds_for_tuning
-        for task in tasks:
-            check = partial(training_jobs.check, seeds, [agent.train or {} for agent in agents])
-            found = self._check(check, [data, task.payload, *named])
+        for task in swept:
+            check = partial(training.check, seeds, [agent.train or {} for agent in agents])
+            found = self._require(check, [data, task.payload, *named])
             for agent, settings in zip(agents, found["settings"], strict=True):
-                recipe = training_jobs.without_test(task.value), agent.value, settings
-                yield (task.label, agent.label), Training(pack(recipe, agent.label, self.modules), settings)
+                recipe, (code, params) = (training.without_test(task.value), agent.value, settings), agent.value
+                payload = self.pack(recipe, agent.label, [code, *task.value.code], [task.value.settings, params])
+                yield (task.label, agent.label), Training(payload, settings)
 
     def _data(self, spec: TaskSpec) -> tuple[Payload, list[str]]:
         """The arguments that come from a file, and the notes on it. Tasks with the same file share one reading."""
@@ -117,7 +116,7 @@ class _Planner(ExitStack):
             read = spec.data.read(self.experiment.folder) if spec.data else None
             # The notes name the file, and renaming it must rerun nothing.
             values, notes = ({"instance": read.with_notes(())}, list(read.source_notes)) if read else ({}, [])
-            self.data[key] = pack(values, "The data", self.modules), notes
+            self.data[key] = self.pack(values, "The data"), notes
         return self.data[key]
 
     def _tasks(self, spec: TaskSpec, name: TaskName, data: Payload) -> Iterator[Part]:
@@ -128,9 +127,9 @@ class _Planner(ExitStack):
         for point in _points(spec.sweep, spec.kwargs):
             kwargs = dict(sorted((spec.kwargs | point).items()))
             kwargs |= {"family": self._findable(kwargs["family"])} if "family" in kwargs else {}
-            title = name.at(point)
-            task = jobs.Task(env, entries, kwargs, wrappers, spec.steps, *ranking.values())
-            payload = pack(task, title, self.modules)
+            title = self.paths.hide(name.at(self.paths.hide_in(point)))
+            task = tasks.Task(env, entries, kwargs, wrappers, spec.steps, *ranking.values())
+            payload = self.pack(task, title, task.code, task.settings)
             record = {
                 "label": title,
                 "digest": payload.digest + (data.digest if spec.data else ""),
@@ -143,7 +142,7 @@ class _Planner(ExitStack):
                 "rank_by": ranking.get("name"),
                 "data": spec.data and spec.data.record(),
             }
-            yield Part(title, payload, f"{env} {shown(kwargs.get('family'))} {sorted(payload.modules)}", record, task)
+            yield Part(title, payload, record, task)
 
     def _agents(self, spec: AgentSpec, data: Payload, task: Payload) -> list[Part]:
         """The agent at each point of its sweep. If it is tuned, its defaults come last."""
@@ -153,12 +152,12 @@ class _Planner(ExitStack):
         if not spec.tune:
             return parts
         settings = [(part.label, part.record["digest"]) for part in parts]
-        found = self._check(partial(jobs.defaults, list(spec.sweep)), [data, task, parts[0].payload])
-        if found["params"] is not None:
+        found = self._check(partial(tasks.defaults, list(spec.sweep)), [data, task, parts[0].payload])
+        if found.get("params") is not None:  # An agent that cannot be imported fails in its own runs.
             # If the sweep holds the defaults, they share its runs.
             same = (point for point in points(spec.sweep) if _is_same(point, found["values"]))
             parts.append(self._agent(spec, {}, next(same, found["params"])))
-        tuned = Tuned(AgentName.of(spec).tuned, f"{settings} {len(parts)} {spec.train}")
+        tuned = Tuned(self.paths.hide(AgentName.of(spec).tuned), f"{settings} {len(parts)} {spec.train}")
         return [part._replace(tuned=tuned, is_tuned_for_each=spec.tune == "each") for part in parts]
 
     def _agent(self, spec: AgentSpec, point: dict[str, Any], values: dict[str, Any]) -> Part:
@@ -167,9 +166,9 @@ class _Planner(ExitStack):
         name, params = labels.name, dict(sorted((spec.params | values).items()))
         if "seed" in params:
             raise ValueError(f"{name} must not have a seed of its own, or all runs would share it. Use first_seed.")
-        title = f"{labels.tuned} with {setting_name(point)}" if spec.tune else labels.at(point)
+        title = self.paths.hide(f"{labels.tuned} with {setting_name(point)}" if spec.tune else labels.at(point))
         params |= {"per_player": True} if spec.per_player else {}
-        payload = pack((agent, params), title, self.modules)
+        payload = self.pack((agent, params), title, [agent], params)
         record: dict[str, Any] = {
             "label": title,
             "digest": payload.digest + ("" if spec.n_copies == BLOCK else f"x{spec.n_copies}"),
@@ -178,10 +177,8 @@ class _Planner(ExitStack):
             "params": params,
             "swept": point,
         }
-        by_name = isinstance(agent, str) and ":" not in agent
-        code = name if by_name else f"{name}: {sorted(payload.modules)}"
         record |= {} if spec.n_copies == BLOCK else {"n_copies": spec.n_copies}
-        return Part(title, payload, code, record, (agent, params), None, spec.n_copies, spec.train)
+        return Part(title, payload, record, (agent, params), None, spec.n_copies, spec.train)
 
     def _findable(self, code: Any) -> Any:
         """A path whose module exists. A worker has no copy of the calling script, so its objects go by value."""
@@ -190,17 +187,18 @@ class _Planner(ExitStack):
             raise ValueError(f"There is no module {module!r} for {code!r}. Put its file in {self.experiment.folder}.")
         return _from_script(code)
 
-    def _check(self, check: Callable[..., jobs.Row], payloads: list[Payload]) -> jobs.Row:
-        """The user's code runs in a worker, since this process may hold an older import of it."""
-        if any(payload.has_user_code for payload in payloads):
-            if self.worker is None:
-                self.worker = Worker(str(self.experiment.folder))
-                self.callback(self.worker.stop)
-            checked = self.worker.do(Job(check, payloads, timeout=self.timeout and self.timeout * len(payloads)))
-        else:
-            checked = check(*payloads)
-        if checked["status"] != jobs.FINISHED:
+    def _require(self, check: Callable[..., Row], payloads: list[Payload]) -> Row:
+        if (checked := self._check(check, payloads))["status"] != FINISHED:
             raise ValueError(checked["message"])
+        return checked
+
+    def _check(self, check: Callable[..., Row], payloads: list[Payload]) -> Row:
+        """The user's code runs in a worker, since this process may hold an older import of it."""
+        if not any(payload.has_user_code for payload in payloads):
+            return check(*payloads)
+        job = Job([Call(check, payloads)], self.timeout and self.timeout * len(payloads))
+        checked = self.pool.collect(self.pool.submit(job))[0]
+        self.pool.slow.clear()  # A check is no run.
         return checked
 
 
@@ -218,11 +216,7 @@ def _is_same(point: dict[str, Any], values: dict[str, Any]) -> bool:
 
 def _is_named(agent: Part) -> bool:
     """Whether it is a built-in agent or a plugin's, which goes by its name alone."""
-    return ":" not in agent.code
-
-
-def _needs_no_library(agent: Part, plugins: dict[str, str]) -> bool:
-    return _is_named(agent) and agent.code not in plugins and not agent.code.startswith("sb3-")
+    return isinstance(name := agent.value[0], str) and ":" not in name
 
 
 def _registry_entries(env: str) -> list[dict[str, Any]]:
@@ -238,7 +232,7 @@ def _registry_entries(env: str) -> list[dict[str, Any]]:
             for name, entry in registry.items()
             if (name == env if env in registry else unversioned(name) == unversioned(env))
         }
-        for registry in jobs.REGISTRIES
+        for registry in tasks.REGISTRIES
     ]
 
 

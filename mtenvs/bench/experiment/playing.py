@@ -1,63 +1,45 @@
-"""A worker's job of playing runs: one, a block of a batched agent's, or many short ones."""
+"""A worker's playing of a run, or of a batched agent's block of runs."""
 
 import math
-import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from mtenvs.bench.experiment.jobs import FAILED, FINISHED, Row, Task, seed_globals, unfinished, use_one_thread
+from mtenvs.bench.experiment.jobs import FAILED, FINISHED, Row, to_json, unfinished
 from mtenvs.bench.experiment.payloads import Payload
+from mtenvs.bench.experiment.seeding import Generators, use_one_thread
 from mtenvs.bench.experiment.settings import agent_defaults
-from mtenvs.bench.experiment.user_code import copies, module_named_by
-from mtenvs.bench.play.batched import is_factory
+from mtenvs.bench.experiment.tasks import Task
+from mtenvs.bench.experiment.user_code import module_named_by
 from mtenvs.bench.play.compiled_loop import Kernels
 from mtenvs.bench.play.evaluation import Run
 from mtenvs.bench.play.instances import SeededEnvs, is_bare
 from mtenvs.bench.play.many import BatchRun, can_batch, groups_of
-from mtenvs.bench.play.reseeding import reseed
 from mtenvs.bench.play.result import Result
 from mtenvs.core.scores import REWARD
 from mtenvs.interfaces.compiled import CompiledEnv
 from mtkernel import checks
 
 _COPIED = ("unit", "scores", "metrics", "rates", "seconds", "regret_per_player")
-_LONGEST_JOB = 0.25  # After this many seconds, a job hands back the requests that it has not begun.
-
-# A worker never imports a library anew, so these hold for all its jobs.
-_library_kernels: Kernels = {}
-_defaults: dict[tuple[str, str], str] = {}  # by the digests of the task and the agent
+_LARGEST_TOLD_ARRAY = 16
 
 
 class Request(NamedTuple):
     """Some runs of one cell. It has one seed, unless they belong to a `block` that is played as a whole."""
 
-    payloads: tuple[int, ...]  # the places of the data, the task and the agent among the job's
-    takes_instance_seed: bool
-    may_batch: bool
     seeds: Sequence[int]
     block: range | None
+    takes_instance_seed: bool
+    may_batch: bool
 
 
-class Answer(NamedTuple):
-    """A row for each seed of a request. There is none if the agent turns out to be batched, and needs a block."""
-
-    rows: list[Row]
-    seconds: float
-
-
-def play(requests: Sequence[Request], *payloads: Payload) -> Row:
-    """The answers to the first of these requests, or to all."""
-    player = _Player({} if any(payload.has_user_code for payload in payloads) else _library_kernels)
-    answers, start = list[Answer](), time.monotonic()
-    for request in requests:
-        if (began := time.monotonic()) > start + _LONGEST_JOB and answers:
-            break
-        rows = player.rows(request, *(payloads[place] for place in request.payloads))
-        answers.append(Answer(rows, time.monotonic() - began))
-    return {"status": FINISHED, "answers": answers}
+def play(request: Request, data: Payload, task: Payload, agent: Payload) -> Row:
+    """The `rows` of the request's seeds. There is none if the agent turns out to be batched, and needs a block."""
+    runs = _Runs(request, data, task, agent)
+    rows = runs.alone(request.seeds[0], request.may_batch) if request.block is None else runs.block(request.block)
+    return {"status": FINISHED, "rows": rows}
 
 
 def in_block(row: Row, seeds: Sequence[int]) -> Row:
@@ -68,27 +50,20 @@ def in_block(row: Row, seeds: Sequence[int]) -> Row:
     return row | {"message": f"{note}\n{row['message']}"}
 
 
-class _Player:
-    """Keeps what the runs of a job can share without affecting each other."""
+class _Runs:
+    """The runs of one request. An error is a result too, and one with a `status` is no failure."""
 
-    def __init__(self, kernels: Kernels) -> None:
-        self._kernels = kernels
-        self._kept: tuple[object, Any] = None, None  # an environment, with what it was built from
+    # What a worker's runs can share without affecting each other.
+    _library_kernels: ClassVar[Kernels] = {}
+    _defaults: ClassVar[dict[tuple[str, ...], str]] = {}  # by the digests of the data, the task and the agent
+    _environments: ClassVar[dict[object, tuple[Task, Any]]] = {}  # the latest one, by what it was built from
 
-    def rows(self, request: Request, data: Payload, task: Payload, agent: Payload) -> list[Row]:
-        """An error is a result too, and one with a `status` is no failure."""
-        copies.install(data.sources | task.sources | agent.sources)
+    def __init__(self, request: Request, data: Payload, task: Payload, agent: Payload) -> None:
         self._request, self._data, self._task, self._agent = request, data, task, agent
-        try:
-            return (
-                self._alone(request.seeds[0], request.may_batch)
-                if request.block is None
-                else self._block(request.block)
-            )
-        except (Exception, SystemExit):
-            return [in_block(unfinished(traceback.format_exc()), request.block or ())] * len(request.seeds)
+        self._kernels = {} if data.has_user_code or task.has_user_code or agent.has_user_code else self._library_kernels
+        self._generators = Generators([data, task, agent], (request.block or request.seeds)[0])
 
-    def _alone(self, seed: int, may_batch: bool = False) -> list[Row]:
+    def alone(self, seed: int, may_batch: bool = False) -> list[Row]:
         try:
             with self._environment(seed) as env:
                 factory, params = self._seeded_agent(seed)
@@ -103,19 +78,20 @@ class _Player:
                 return [unfinished(str(error), status)]
             return [unfinished(traceback.format_exc())]
 
-    def _block(self, block: range) -> list[Row]:
+    def block(self, block: range) -> list[Row]:
         """The whole block is played, whichever of its seeds are wanted, so that their results are always the same."""
         wanted, rows = set(self._request.seeds), dict[int, Row]()
         for seed in self._request.seeds:
-            if alone := self._alone(seed, may_batch=True):  # This seed's environment cannot be built.
+            if alone := self.alone(seed, may_batch=True):  # This seed's environment cannot be built.
                 rows[seed] = alone[0]
                 continue
             with self._environment(seed) as env:
-                envs = SeededEnvs(self._environment, self._request.takes_instance_seed, seed_globals)
+                prepare = self._generators.seed_environment
+                envs = SeededEnvs(self._environment, self._request.takes_instance_seed, prepare)
                 for places, batch in groups_of(*self._seeded_agent(block[0]), envs, env, block):
                     seeds = [block[place] for place in places]
                     if not wanted.isdisjoint(seeds):
-                        played = self._alone(seeds[0]) if batch is None else self._together(env, batch, seeds)
+                        played = self.alone(seeds[0]) if batch is None else self._together(env, batch, seeds)
                         rows.update(zip(seeds, played, strict=True))
             break
         return [rows[seed] for seed in self._request.seeds]
@@ -133,32 +109,31 @@ class _Player:
     def _environment(self, seed: int) -> Iterator[Any]:
         """A reset with a seed leaves no trace of earlier runs in our own code, so such an environment is used again."""
         instance_seed = seed if self._request.takes_instance_seed else None
-        if self._kept[0] != (origin := (self._data.digest, self._task.digest, instance_seed)):
-            self._kept = None, None
-            seed_globals(seed)
-            self._recipe: Task = self._task.open()
+        if (origin := (self._data.digest, self._task.digest, instance_seed)) not in self._environments:
+            self._environments.clear()
+            self._recipe: Task = self._generators.open_task(self._task, seed)
             env = self._recipe.build(self._data.open(), instance_seed)
             if self._task.has_user_code or self._data.has_user_code or not _is_built_in(env, instance_seed):
                 with closing(env):
                     yield env
                 return
-            self._kept = origin, env
-        yield self._kept[1]
+            self._environments[origin] = self._recipe, env
+        self._recipe, env = self._environments[origin]
+        yield env
 
     def _seeded_agent(self, seed: int) -> tuple[Any, dict[str, Any]]:
         (factory, params), parts = self._agent.open_with_parts()
         if module := module_named_by(factory):
             import_module(module)  # What it imports must be there to be seeded.
-        seed_globals(seed)
-        if not is_factory(factory):
-            reseed(parts, seed)
+        self._generators.seed(seed, parts)
         return factory, params
 
     def _before_play(self, run: Run | BatchRun, factory: object, params: dict[str, Any]) -> Row:
-        if (cell := (self._data.digest + self._task.digest, self._agent.digest)) not in _defaults:
-            _defaults[cell] = agent_defaults(run.agent, factory, params, run.env)
+        cell = self._data.digest, self._task.digest, self._agent.digest
+        if cell not in self._defaults or not self._agent.is_built_in:
+            self._defaults[cell] = agent_defaults(run.agent, factory, params, run.env)
         use_one_thread()
-        return {"defaults": _defaults[cell]}
+        return {"defaults": self._defaults[cell]}
 
 
 def _is_built_in(env: Any, instance_seed: int | None) -> bool:
@@ -181,6 +156,7 @@ def _columns(result: Result, task: Task) -> Row:
         "higher_is_better": higher_is_better if task.higher_is_better is None else task.higher_is_better,
         "steps": result.steps if len(curve) else (),
         "curve": curve,
+        "told": to_json(result.told, _LARGEST_TOLD_ARRAY, separators=(",", ":")),
         **{name: getattr(result, name) for name in _COPIED},
         **{f"pulls_{name}": pulls for name, pulls in result.pulls_by_class.items()},
         **{f"regret_{name}": regret for name, regret in result.regret_by_class.items()},

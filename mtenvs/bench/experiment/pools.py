@@ -3,24 +3,22 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from joblib import cpu_count
 
-from mtenvs.bench.experiment import imports
-from mtenvs.bench.experiment.jobs import Row, unfinished
-from mtenvs.bench.experiment.payloads import Payload
-from mtenvs.bench.experiment.workers import Job, Worker
+from mtenvs.bench.experiment.jobs import Job, Row, unfinished
+from mtenvs.bench.experiment.paths import Paths
+from mtenvs.bench.experiment.payloads import Payload, libraries_of
+from mtenvs.bench.experiment.versions import Versions
+from mtenvs.bench.experiment.workers import OnSlow, Worker
 from mtkernel import checks
-
-RunName = tuple[str, str]  # Who is running, and on what.
-OnSlow = Callable[[RunName, float], None]
 
 _SENT_ONCE_BYTES = 16_384
 _ABANDONED_SECONDS = 300
@@ -30,15 +28,16 @@ class Pool(Protocol):
     """Runs jobs in parallel."""
 
     capacity: int  # How many jobs may be submitted and unfinished.
+    slow: deque[tuple[str, str, float]]  # The `who` and `where` of calls that take long, with their seconds so far.
 
-    def submit(self, job: Job, name: RunName) -> Future[Row]:
-        """Start a job. The pool's `on_slow` is called with the name if it takes long."""
+    def submit(self, job: Job) -> Future[list[Row]]:
+        """Start a job."""
 
-    def collect(self, future: Future[Row]) -> Row:
-        """The row of a job that is done."""
+    def collect(self, future: Future[list[Row]]) -> list[Row]:
+        """The answer to a job that is done. Each row has the `versions` of its worker."""
 
-    def changed(self, records: dict[str, str]) -> set[str]:
-        """What `imports.changed` gives where the jobs run."""
+    def versions(self, libraries: frozenset[str]) -> str:
+        """The `versions` that a job with these libraries would get now."""
 
     def close(self) -> None:
         """Stop all jobs and workers."""
@@ -55,7 +54,16 @@ _workers: dict[tuple[_Launch, int], Worker] = {}
 _ended: set[_Launch] = set()
 
 
-def _execute(launch: _Launch, job: Job, on_slow: Callable[[float], object]) -> Row:
+@lru_cache(maxsize=16)
+def _installed(launch: _Launch) -> Versions:
+    return Versions()
+
+
+def _versions(launch: _Launch, libraries: frozenset[str]) -> str:
+    return _installed(launch).of(libraries)
+
+
+def _execute(launch: _Launch, job: Job, on_slow: OnSlow) -> list[Row]:
     place = launch, threading.get_ident()
     worker = _workers.get(place)
     if worker is None or not worker.suits(job):
@@ -66,8 +74,9 @@ def _execute(launch: _Launch, job: Job, on_slow: Callable[[float], object]) -> R
         worker = _workers[place] = Worker(launch.folder)
     if launch in _ended:
         _stop(place)
-        return unfinished("The experiment was stopped.")
-    return worker.do(job, on_slow)
+        return [unfinished("The experiment was stopped.")]
+    versions = {"versions": _versions(launch, libraries_of(job.calls[0].payloads))}
+    return [row | versions for row in worker.do(job, on_slow)]
 
 
 def _end(launch: _Launch) -> None:
@@ -83,21 +92,21 @@ def _stop(place: tuple[_Launch, int]) -> None:
 
 
 class LocalPool(Pool):
-    """A `Pool` on this machine."""
+    """A `Pool` on this machine. It starts no process before it needs one."""
 
-    def __init__(self, workers: int | None, folder: Path, on_slow: OnSlow) -> None:
+    def __init__(self, workers: int | None, folder: Path) -> None:
         size = cpu_count() if workers is None else checks.whole("workers", workers, 1, 4096)
-        self._launch, self._on_slow = _Launch(uuid.uuid4().hex, str(folder)), on_slow
+        self._launch, self.slow = _Launch(uuid.uuid4().hex, str(folder)), deque()
         self._threads, self.capacity = ThreadPoolExecutor(size), 4 * size
 
-    def submit(self, job: Job, name: RunName) -> Future[Row]:
-        return self._threads.submit(_execute, self._launch, job, partial(self._on_slow, name))
+    def submit(self, job: Job) -> Future[list[Row]]:
+        return self._threads.submit(_execute, self._launch, job, lambda *slow: self.slow.append(slow))
 
-    def collect(self, future: Future[Row]) -> Row:
+    def collect(self, future: Future[list[Row]]) -> list[Row]:
         return future.result()
 
-    def changed(self, records: dict[str, str]) -> set[str]:
-        return imports.changed(records, self._launch.folder)
+    def versions(self, libraries: frozenset[str]) -> str:
+        return _versions(self._launch, libraries)
 
     def close(self) -> None:
         _end(self._launch)
@@ -107,7 +116,7 @@ class LocalPool(Pool):
 class ClusterPool(Pool):
     """A `Pool` on a Dask cluster. Jobs carry their data and the user's code, so no disk is shared."""
 
-    def __init__(self, address: str, folder: Path, on_slow: OnSlow) -> None:
+    def __init__(self, address: str, folder: Path) -> None:
         try:
             from distributed import Client
         except ImportError as error:
@@ -118,26 +127,28 @@ class ClusterPool(Pool):
             self._client = Client(address, set_as_default=False, timeout=15)
         except OSError as error:
             raise ValueError(f"No Dask scheduler answers at {address}. Start one, or correct the address.") from error
-        self.capacity = max(256, 4 * sum(self._client.nthreads().values()))
+        self.capacity, self.slow = max(256, 4 * sum(self._client.nthreads().values())), deque()
         self._launch, self._order = _Launch(uuid.uuid4().hex, str(folder)), count()
         self._executor = self._client.get_executor(pure=False)
         self._uploaded: dict[str, Any] = {}
-        self._client.subscribe_topic(self._launch.id, lambda event: on_slow(tuple(event[1][0]), event[1][1]))
+        self._client.subscribe_topic(self._launch.id, lambda event: self.slow.append(tuple(event[1])))
 
-    def submit(self, job: Job, name: RunName) -> Future[Row]:
-        call = partial(_execute_on_cluster, self._launch, imports.own_source_digest(), job._replace(payloads=()), name)
+    def submit(self, job: Job) -> Future[list[Row]]:
+        payloads = {payload.digest: payload for call in job.calls for payload in call.payloads}
+        digests = [[payload.digest for payload in call.payloads] for call in job.calls]
+        bare = job._replace(calls=[call._replace(payloads=()) for call in job.calls])
+        task = partial(_execute_on_cluster, self._launch, _installed(self._launch).source, bare, digests)
         # In their order, jobs come group by group, and workers are seldom replaced.
-        return self._executor.submit(call, *map(self._upload, job.payloads), priority=-next(self._order))
+        return self._executor.submit(task, *map(self._upload, payloads.values()), priority=-next(self._order))
 
-    def collect(self, future: Future[Row]) -> Row:
+    def collect(self, future: Future[list[Row]]) -> list[Row]:
         if future.cancelled():
             raise ConnectionError("The Dask scheduler went away. Finished runs are stored; run again to resume.")
         error = future.exception()
-        return future.result() if error is None else unfinished(f"Dask could not finish this run: {error!r}")
+        return future.result() if error is None else [unfinished(f"Dask could not finish this run: {error!r}")]
 
-    def changed(self, records: dict[str, str]) -> set[str]:
-        check = partial(imports.changed, records, self._launch.folder)
-        return self._client.submit(check, pure=False).result() if records else set()
+    def versions(self, libraries: frozenset[str]) -> str:
+        return self._client.submit(partial(_versions, self._launch, libraries), pure=False).result()
 
     def close(self) -> None:
         with suppress(OSError):
@@ -156,10 +167,19 @@ def _same(payload: Payload) -> Payload:
     return payload
 
 
-def _execute_on_cluster(launch: _Launch, source: str, job: Job, name: RunName, *payloads: Payload) -> Row:
+def _execute_on_cluster(launch: _Launch, source: str, job: Job, digests: list[list[str]], *sent: Payload) -> list[Row]:
     from distributed import get_worker
 
-    if source != imports.own_source_digest():
-        return unfinished("This worker has another version of mtenvs than the runner. Install the same on both.")
-    job = job._replace(payloads=payloads)
-    return _execute(launch, job, lambda seconds: get_worker().log_event(launch.id, (name, seconds)))
+    if source != _installed(launch).source:
+        refusal = unfinished("This worker has another version of mtenvs than the runner. Install the same on both.")
+        return [refusal] * len(job.calls)
+    payloads = {payload.digest: payload for payload in sent}
+    calls = [
+        call._replace(payloads=[payloads[key] for key in own]) for call, own in zip(job.calls, digests, strict=True)
+    ]
+    answers = _execute(launch, job._replace(calls=calls), lambda *slow: get_worker().log_event(launch.id, slow))
+    # Only this machine knows its own paths.
+    failures = [row for answer in answers for row in answer.get("rows", [answer]) if "message" in row]
+    for row in failures:
+        row["message"] = Paths().hide(row["message"])
+    return answers

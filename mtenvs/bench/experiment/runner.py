@@ -1,142 +1,128 @@
-"""Runs whatever part of an experiment its folder does not hold yet."""
+"""Runs whatever part of an experiment its folder lacks: the trainings, the tuning, and the reported runs."""
 
-import os
-import sys
-import tempfile
-from collections import deque
+import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from mtenvs.bench.experiment import training, tuning
 from mtenvs.bench.experiment.cells import Cell
+from mtenvs.bench.experiment.jobs import Row, to_json, unfinished
 from mtenvs.bench.experiment.manifest import Manifest
-from mtenvs.bench.experiment.phases import Phase
+from mtenvs.bench.experiment.paths import Paths
 from mtenvs.bench.experiment.planning import plan
-from mtenvs.bench.experiment.pools import ClusterPool, LocalPool, Pool, RunName
+from mtenvs.bench.experiment.pools import ClusterPool, LocalPool
+from mtenvs.bench.experiment.resuming import Resumption
+from mtenvs.bench.experiment.scheduling import Scheduler
 from mtenvs.bench.experiment.spec import Experiment
 from mtenvs.bench.experiment.store import Store
-from mtenvs.bench.report.files import refuse_foreign_files
 
-if TYPE_CHECKING:
-    from mtenvs.bench.report.results import Results
-
-
-def _print_to_stderr(line: str) -> None:
-    print(line, file=sys.stderr)
-
-
-def run(
-    experiment: Experiment | dict[str, Any] | str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
-    *,
-    workers: int | None = None,
-    cluster: str | None = None,
-    timeout: float | None = None,
-    progress: Callable[[int, int], None] | None = None,
-    log: Callable[[str], None] = _print_to_stderr,
-) -> "Results":
-    """Run an experiment, and return its results. Failed runs are in `Results.failures`, and are tried again next time.
-
-    Args:
-        experiment: A suite's name, a TOML file, or a dict with the same keys.
-        out: The folder that keeps every finished run, so that none is repeated. Without it, nothing is kept.
-        workers: The number of local processes. By default there is one for each core.
-        cluster: The address of a Dask scheduler to run on instead.
-        timeout: The seconds after which a run is stopped and counts as failed. Compiling is not counted, and
-            neither is meta-training. A batched agent's block of seeds counts as one run.
-        progress: Is called with the numbers of stored runs and of all runs, a few times a second.
-        log: Is called with each line that says what was read from a data file, names a training or a slow
-            run, or warns about tuning.
-    """
-    if cluster and workers:
-        raise ValueError("Give workers or cluster, not both: a cluster brings its own workers.")
-    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-        raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}.")
-    with ExitStack() as stack:
-        store = Store(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-        experiment = Experiment.load(experiment)
-        refuse_foreign_files(store.folder)
-        if (store.folder / "manifest.json").exists():
-            store.manifest()  # A foreign or newer one is refused before it can be replaced.
-        cells = plan(experiment, timeout)
-        for notes in dict.fromkeys(tuple(cell.task.record["notes"]) for cell in cells):
-            for line in notes:
-                log(line)
-        slow = _SlowRuns(log)
-        pool = (
-            ClusterPool(cluster, experiment.folder, slow.add)
-            if cluster
-            else LocalPool(workers, experiment.folder, slow.add)
-        )
-        stack.enter_context(closing(pool))
-        runner = _Runner(experiment, pool, store, timeout, progress, slow)
-        manifest = runner.play_reported(runner.tune(runner.train(cells, log), log))
-        from mtenvs.bench.report.results import Results  # The workers should not wait for pandas and SciPy.
-
-        return Results(manifest, store)
+_WRITE_INTERVAL = 0.25  # Runs that finish within this many seconds of a write share the next one.
 
 
 @dataclass
-class _Runner:
-    """Plays an experiment's phases on one pool, and counts the progress over all of them."""
+class Runner:
+    """One launch of an experiment. `mtenvs.bench.run` describes the fields."""
 
     experiment: Experiment
-    pool: Pool
     store: Store
     timeout: float | None
+    force: bool
+    reuse: bool
     progress: Callable[[int, int], None] | None
-    slow: "_SlowRuns"
-    earlier_runs: int = 0
+    log: Callable[[str], None]
 
-    def train(self, cells: list[Cell], log: Callable[[str], None]) -> list[Cell]:
-        """Train the agents that ask for it, or find them in the store, and return the cells with them frozen."""
-        return training.with_frozen_agents(cells, self.pool, self.store, log, self.slow.announce)
+    def run(self, workers: int | None, cluster: str | None) -> Manifest:
+        """Complete the experiment in the store, and return its manifest."""
+        folder = self.experiment.folder
+        self._paths, self._earlier_runs = Paths(folder, self.experiment), 0
+        with closing(LocalPool(workers, folder)) as local:
+            cells = plan(self.experiment, local, self.timeout)  # A cluster may have no worker yet.
+            for notes in dict.fromkeys(tuple(cell.task.record["notes"]) for cell in cells):
+                for line in notes:
+                    self.log(line)
+            if not cluster:
+                return self._complete(cells, Scheduler(local, self._paths, self.timeout, self.log))
+        with closing(ClusterPool(cluster, folder)) as pool:
+            return self._complete(cells, Scheduler(pool, self._paths, self.timeout, self.log))
 
-    def tune(self, cells: list[Cell], log: Callable[[str], None]) -> list[Cell]:
-        """Play all settings of the tuned agents, and return the cells with only the best ones."""
-        if not (candidates := [cell for cell in cells if cell.agent.tuned]):
-            return cells
-        phase = Phase(candidates, self.experiment.seeds_for_tuning, self.pool, self.store)
-        reported = {(cell.task.record["digest"], cell.agent.tuned or cell.key) for cell in cells}
-        self._play(phase, later_runs=len(reported) * self.experiment.seeds)
-        return tuning.keep_chosen(cells, phase.read(*tuning.COLUMNS), phase.seeds, log)
+    def _complete(self, cells: list[Cell], scheduler: Scheduler) -> Manifest:
+        reported, for_tuning = self.experiment.reported_seeds, self.experiment.seeds_for_tuning
+        cells = training.with_frozen_agents(cells, self.store, scheduler, self.force, self.reuse)
+        wanted = ((cell, [reported, for_tuning] if cell.agent.tuned else [reported]) for cell in cells)
+        self._scheduler = scheduler
+        self._resumption = Resumption(wanted, self.store, scheduler, self.force, self.reuse)
 
-    def play_reported(self, cells: list[Cell]) -> Manifest:
-        """Play the runs that are reported. The manifest is written first, so that a killed run can be reported on."""
-        phase = Phase(cells, self.experiment.reported_seeds, self.pool, self.store)
-        description = self.experiment.model_dump(include={"title", "description"}) | phase.description
-        self.store.describe(description, phase.versions, phase.defaults)
+        if candidates := [cell for cell in cells if cell.agent.tuned]:
+            later = {(cell.task.record["digest"], cell.agent.tuned or cell.key) for cell in cells}
+            self._play(candidates, for_tuning, "tuning runs", len(later) * len(reported))
+            runs = self.store.read(self._describe(candidates, for_tuning), tuning.COLUMNS).to_pylist()
+            cells = tuning.keep_chosen(cells, runs, for_tuning, self.log)
+
+        description = self.experiment.model_dump(include={"title", "description"}) | self._describe(cells, reported)
+        self.store.describe(description, self._paths)  # A run that is killed can then be reported on.
         try:
-            self._play(phase)
+            self._play(cells, reported, "runs")
         finally:
-            manifest = self.store.describe(description, phase.versions, phase.defaults)
+            manifest = self.store.describe(description, self._paths)
         return manifest
 
-    def _play(self, phase: Phase, later_runs: int = 0) -> None:
+    def _play(self, cells: list[Cell], seeds: range, noun: str, later_runs: int = 0) -> None:
+        """Play and store the missing runs of these cells. The progress counts the runs of all phases."""
+        cells = list({cell.key: cell for cell in reversed(cells)}.values())[::-1]
+        if line := self._resumption.account(cells, seeds, noun):
+            self.log(line)
+        missing = [(cell, own) for cell in cells if (own := self._resumption.missing(cell.key, seeds))]
+        self._earlier_runs += len(cells) * len(seeds)
+        done, total = self._earlier_runs - sum(len(own) for _, own in missing), self._earlier_runs + later_runs
         # Only the last phase knows how many of all runs are stored, so an earlier one that is complete stays silent.
-        if phase.done < phase.total or not later_runs:
-            with closing(phase.play(self.timeout)) as batches:
-                for _ in batches:
-                    self.slow.announce()
-                    if self.progress:
-                        self.progress(self.earlier_runs + phase.done, self.earlier_runs + phase.total + later_runs)
-        self.earlier_runs += phase.total
+        if later_runs and not missing:
+            return
+        untrained = [(cell, seed) for cell, own in missing if cell.agent.fault for seed in own]
+        rows = [
+            self._scheduler.without_paths(cell.names(seed) | unfinished(cell.agent.fault)) for cell, seed in untrained
+        ]
 
+        def write() -> None:
+            nonlocal done, rows
+            batch, rows = rows, []
+            self.store.add([row | {"revision": self._resumption.revisions[row["key"]][-1]} for row in batch])
+            done += len(batch)
 
-class _SlowRuns:
-    """Names a slow run if it is its agent's slowest so far, so that an agent that is always slow takes few lines."""
+        def report() -> float:
+            write()
+            if self.progress:
+                self.progress(done, total)
+            return time.monotonic()
 
-    def __init__(self, log: Callable[[str], None]) -> None:
-        self.log, self.reported, self.longest = log, deque[tuple[RunName, float]](), dict[str, float]()
+        written_at = -_WRITE_INTERVAL
+        try:
+            for ended in self._scheduler.play((cell, own) for cell, own in missing if not cell.agent.fault):
+                rows += ended
+                if time.monotonic() - written_at >= _WRITE_INTERVAL:
+                    written_at = report()
+            report()
+        finally:
+            write()
 
-    def add(self, name: RunName, seconds: float) -> None:
-        self.reported.append((name, seconds))  # This is called in the pool's threads.
-
-    def announce(self) -> None:
-        while self.reported:
-            (agent, task), seconds = self.reported.popleft()
-            if seconds > self.longest.get(agent, 0):
-                self.longest[agent] = seconds
-                self.log(f"{agent} is still running on {task}, after {seconds:g} s.")
+    def _describe(self, cells: list[Cell], seeds: range) -> Manifest:
+        """The part of a manifest by which the store finds these runs."""
+        # Tasks may have different agents of one label, or tune or train the same one differently.
+        names = [
+            (cell.agent.label, cell.agent.record["digest"], to_json(cell.agent.record.get("tuning"))) for cell in cells
+        ]
+        tasks = {cell.task.label: cell.task.record for cell in cells}
+        agents = {name: cell.agent.record for name, cell in zip(names, cells, strict=True)}
+        task_places, agent_places = ({name: place for place, name in enumerate(parts)} for parts in (tasks, agents))
+        records: list[Row] = [
+            {
+                "key": cell.key,
+                "revisions": self._resumption.revisions[cell.key],
+                "task": task_places[cell.task.label],
+                "agent": agent_places[name],
+                "settings": cell.agent.record["params"],  # A finished run adds the defaults.
+            }
+            for name, cell in zip(names, cells, strict=True)
+        ]
+        parts = {"tasks": list(tasks.values()), "agents": list(agents.values()), "cells": records}
+        return {"seeds": len(seeds), "first_seed": seeds.start, **parts}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mtagents.core.agent import Agent
+from mtenvs.bench.experiment.jobs import to_json
 from mtenvs.bench.play.batched import SUPPLIED, is_batched
 from mtenvs.core.families import given_only
 from mtenvs.core.problem import Problem
@@ -104,17 +105,3 @@ def _is_required(parameter: Parameter | None) -> bool:
 def _defaults(function: Callable[..., object]) -> dict[str, object]:
     named = inherited_keywords(function) if isinstance(function, type) else keywords(function)
     return {name: parameter.default for name, parameter in named.items() if not _is_required(parameter)}
-
-
-def to_json(value: object, indent: int | None = None) -> str:
-    """Any value as JSON text."""
-    return json.dumps(value, indent=indent, default=_plain, skipkeys=True)
-
-
-def _plain(value: object) -> object:
-    """Small arrays are written out. For anything else, the digest in the manifest stands for the content."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if value.size <= 1000 else f"array of shape {value.shape}"
-    if isinstance(value, range):
-        return repr(value)
-    return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, model_validator
 
-from mtenvs.bench.experiment.builtin import SUITES
 from mtenvs.bench.experiment.data_spec import DataSpec
+from mtenvs.bench.experiment.suites import SUITES
 from mtkernel import checks, limits
 from mtkernel.plugins import installed
 

@@ -4,17 +4,19 @@ import hashlib
 import json
 import os
 import time
-import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mtagents.saving.archive import Archive, read_archive
-from mtenvs.bench.experiment.jobs import FAILED, Row
-from mtenvs.bench.experiment.manifest import FORMAT_VERSION, Manifest, as_json, read_manifest
+from mtenvs.bench.experiment.jobs import FAILED, Row, to_json
+from mtenvs.bench.experiment.manifest import FORMAT_VERSION, Manifest, read_manifest
+from mtenvs.bench.experiment.paths import Paths
 from mtenvs.core.scores import ACTION_CLASSES
 from mtkernel.files import write_atomically
 
@@ -23,10 +25,10 @@ SCHEMA = pa.schema(
     [
         ("key", pa.string()),
         ("seed", pa.int64()),
-        *((name, pa.string()) for name in ("task", "agent", "status", "message")),
-        ("imports", pa.string()),  # The name of a file in imports/, a dash, and a mark of the writer.
-        ("versions", pa.string()),  # A JSON object.
-        ("defaults", pa.string()),  # The parameters of the agent that the experiment left out, as a JSON object.
+        *((name, pa.string()) for name in ("revision", "task", "agent", "status", "message")),
+        ("versions", pa.string()),  # This and the next two are JSON objects.
+        ("defaults", pa.string()),  # The parameters of the agent that the experiment left out.
+        ("told", pa.string()),  # What the agent was told of its environment.
         ("ranked_by", pa.string()),
         ("higher_is_better", pa.bool_()),
         ("unit", pa.string()),
@@ -39,9 +41,10 @@ SCHEMA = pa.schema(
     ],
     metadata={"mtenvs_format": str(FORMAT_VERSION)},
 )
-_RESULT_COLUMNS = tuple(name for name in SCHEMA.names if name not in ("imports", "defaults"))
+_RESULT_COLUMNS = tuple(name for name in SCHEMA.names if name not in ("revision", "defaults"))
+_RUN = ("key", "seed", "revision", "status")
 # Files from before these columns were added get these values.
-_ADDED_COLUMNS: dict[str, object] = {"defaults": None, "rates": []}
+_ADDED_COLUMNS: dict[str, object] = {"defaults": None, "told": None, "rates": []}
 
 
 class Store:
@@ -49,26 +52,29 @@ class Store:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
-        self._writer, self._lists_written = uuid.uuid4().hex[:8], set[str]()
 
-    def describe(self, description: Manifest, versions: Iterable[str], defaults: Mapping[str, str]) -> Manifest:
+    def describe(self, description: Manifest, paths: Paths) -> Manifest:
         """Make this experiment the folder's current one, and return its manifest. Earlier manifests stay.
 
-        `versions` holds that column of its runs. A library that ran in several versions is listed with all.
-        `defaults` holds that column by the key of each cell that has a finished run.
+        Its stored runs add their agents' defaults and their versions. A library that ran in several has them all.
         """
-        found: dict[str, set[str]] = {}
-        for library, version in (item for text in versions for item in json.loads(text).items()):
-            found.setdefault(library, set()).add(version)
-        joined = {library: " and ".join(sorted(found[library])) for library in sorted(found)}
+        description = paths.hide_in(json.loads(to_json(description)))
+        runs = self.read(description, ("key", "status", "versions", "defaults")).to_pydict()
+        found = defaultdict(set)
+        for text in {text for text, status in zip(runs["versions"], runs["status"], strict=True) if status != FAILED}:
+            for library, version in json.loads(text).items():
+                found[library].add(version)
+        versions = {library: " and ".join(sorted(found[library])) for library in sorted(found)}
+        defaults = {key: text for key, text in zip(runs["key"], runs["defaults"], strict=True) if text}
         cells = [
             cell | {"settings": json.loads(defaults.get(cell["key"], "{}")) | cell["settings"]}
             for cell in description["cells"]
         ]
-        text = as_json({"mtenvs_format": FORMAT_VERSION, "versions": joined, **description, "cells": cells})
-        write_atomically(self.folder / "manifests" / f"{_checksum(as_json(description).encode())[:12]}.json", text)
+        manifest = {"mtenvs_format": FORMAT_VERSION, "versions": versions, **description, "cells": cells}
+        text, name = json.dumps(manifest, indent=1), _checksum(json.dumps(description).encode())[:12]
+        write_atomically(self.folder / "manifests" / f"{name}.json", text)
         write_atomically(self.folder / "manifest.json", text)
-        return json.loads(text)
+        return manifest
 
     def manifest(self, name: str | None = None) -> Manifest:
         """The folder's current manifest, or the one of that name in `manifests/`."""
@@ -78,24 +84,20 @@ class Store:
         """Write a batch of runs. The file's name ends in its checksum, as Parquet's own leave out the footer."""
         if not rows:
             return
-        for row in filter(lambda row: "modules" in row, rows):
-            self._list_modules(row)
-        rows = [row | {"imports": f"{row['imports']}-{self._writer}"} if "modules" in row else row for row in rows]
         buffer = pa.BufferOutputStream()
         pq.write_table(pa.Table.from_pylist(rows, SCHEMA), buffer, compression="zstd", write_page_checksum=True)
         content = buffer.getvalue().to_pybytes()
         write_atomically(self.folder / "runs" / f"{time.time_ns():020}-{_checksum(content)}.parquet", content)
 
-    def add_trained(self, key: str, row: Row) -> Path:
-        """Write the file of a training's row. Its name holds the key, the time, its `imports` and its checksum."""
-        self._list_modules(row)
-        path = self.folder / "trained" / f"{key}-{time.time_ns():020}-{row['imports']}-{_checksum(row['file'])}.npz"
-        write_atomically(path, row["file"])
+    def add_trained(self, key: str, conditions: str, content: bytes) -> Path:
+        """Write the file of a training. Its name holds the key, the time, a digest of conditions and its checksum."""
+        path = self.folder / "trained" / f"{key}-{time.time_ns():020}-{conditions}-{_checksum(content)}.npz"
+        write_atomically(path, content)
         return path
 
     def trained(self, key: str) -> dict[Path, str]:
-        """The stored trainings of this key, the oldest first, each with its `imports`."""
-        paths = sorted(self.folder.glob(f"trained/{key}-*-*-*.npz"))
+        """The stored trainings of this key, the newest first, each with its conditions."""
+        paths = sorted(self.folder.glob(f"trained/{key}-*-*-*.npz"), reverse=True)
         return {path: path.stem.split("-")[2] for path in paths}
 
     def read_trained(self, path: Path) -> Archive:
@@ -110,57 +112,58 @@ class Store:
     def read(self, manifest: Manifest, columns: Sequence[str] = _RESULT_COLUMNS) -> pa.Table:
         """A row for each stored run of this experiment, in the current format.
 
-        Of a run's rows that were not outdated when the experiment began, the first that did not fail counts. So an
-        earlier manifest keeps its own runs after a library has changed. In format 1, the last row counted.
+        Of a run's rows in the manifest's revisions, the first that did not fail counts. So an earlier manifest keeps
+        its own runs after they are redone. Format 2 listed those to leave out, and in format 1 the last row counted.
         """
-        needed = ["key", "seed", "status", "imports"]
-        table = self._rows(manifest, list(dict.fromkeys([*needed, *columns])))
-        outdated, settled, places = set(manifest.get("outdated", ())), set(), {}
-        for place, (key, seed, status, imports) in enumerate(
-            zip(*table.select(needed).to_pydict().values(), strict=True)
-        ):
-            if imports not in outdated and (run := (key, seed)) not in settled:
+        version, outdated = manifest.get("mtenvs_format", FORMAT_VERSION), set(manifest.get("outdated", ()))
+        revisions = {cell["key"]: cell.get("revisions") for cell in manifest["cells"]}
+        seeds = range(manifest["first_seed"], manifest["first_seed"] + manifest["seeds"])
+
+        def belongs(key: str, seed: int, revision: str, _: str) -> bool:
+            if key not in revisions or seed not in seeds:
+                return False
+            return revision in revisions[key] if version > 2 else revision not in outdated
+
+        table, settled, places = self._select(belongs, columns, manifest), set(), {}
+        for place, (key, seed, _, status) in enumerate(_tuples(table, _RUN)):
+            if (run := (key, seed)) not in settled:
                 places[run] = place
-                if status != FAILED and manifest.get("mtenvs_format") != 1:
+                if status != FAILED and version > 1:
                     settled.add(run)
         table = table.select(columns)
         return table if len(places) == len(table) else table.take(np.array(sorted(places.values()), np.int64))
 
-    def imported_modules(self, manifest: Manifest) -> dict[str, str]:
-        """For each value of `imports` among this experiment's runs, its list of modules, or "" if that is lost."""
-        values = self._rows(manifest, ["key", "seed", "imports"])["imports"].drop_null().unique().to_pylist()
-        return self.modules_of(values)
+    def every_run(self, *columns: str) -> Iterator[tuple[Any, ...]]:
+        """These columns of every row in the current format, the oldest first."""
+        for table in self._files(columns, {}):
+            yield from _tuples(table, columns)
 
-    def modules_of(self, values: Iterable[str]) -> dict[str, str]:
-        """The same for these values."""
-        paths = {value: self.folder / "imports" / f"{Path(value.partition('-')[0]).name}.txt" for value in values}
-        return {value: path.read_text("utf-8", "replace") if path.is_file() else "" for value, path in paths.items()}
+    def rows_of(self, runs: Container[tuple[str, int, str]], columns: Sequence[str]) -> list[Row]:
+        """The rows that did not fail of these runs, each of which is a key, a seed and a revision."""
+        return self._select(lambda *run: run[:3] in runs and run[3] != FAILED, columns, {}).to_pylist()
 
-    def _list_modules(self, row: Row) -> None:
-        if (digest := row["imports"]) not in self._lists_written:
-            write_atomically(self.folder / "imports" / f"{digest}.txt", row["modules"])
-            self._lists_written.add(digest)
-
-    def _rows(self, manifest: Manifest, columns: list[str]) -> pa.Table:
-        """Every row of this experiment's cells and seeds, the oldest first."""
-        keys = {cell["key"] for cell in manifest["cells"]}
-        seeds = range(manifest["first_seed"], manifest["first_seed"] + manifest["seeds"])
+    def _select(self, keep: Callable[..., bool], columns: Sequence[str], manifest: Manifest) -> pa.Table:
+        """The rows whose `_RUN` columns pass a test, with those columns too."""
+        columns = list(dict.fromkeys([*_RUN, *columns]))
         tables = [SCHEMA.empty_table().select(columns)]
-        for table in self._files(manifest, columns):
-            runs = zip(table["key"].to_pylist(), table["seed"].to_pylist(), strict=True)
-            tables.append(table.filter(np.array([key in keys and seed in seeds for key, seed in runs], bool)))
+        for table in self._files(columns, manifest):
+            tables.append(table.filter(np.array([keep(*run) for run in _tuples(table, _RUN)], bool)))
         return pa.concat_tables(tables)
 
-    def _files(self, manifest: Manifest, columns: list[str]) -> Iterator[pa.Table]:
+    def _files(self, columns: Sequence[str], manifest: Manifest) -> Iterator[pa.Table]:
+        """The files of the manifest's format, the oldest first."""
         for path in sorted(self.folder.glob("runs/*.parquet")):
             content, checksum = path.read_bytes(), path.stem.rpartition("-")[2]
             is_format_1 = len(checksum) == 8  # Its names end in eight random digits.
             try:
                 if not is_format_1 and checksum != _checksum(content):
                     raise ValueError("its checksum is not the one in its name")
-                if is_format_1 == (manifest.get("mtenvs_format") == 1):
-                    table = pq.ParquetFile(pa.BufferReader(content)).read(None if is_format_1 else columns, False)
-                    yield _from_format_1(table, manifest).select(columns) if is_format_1 else _completed(table, columns)
+                file = pq.ParquetFile(pa.BufferReader(content))
+                version = 1 if is_format_1 else int(file.metadata.metadata[b"mtenvs_format"])
+                if version == manifest.get("mtenvs_format", FORMAT_VERSION):
+                    table = file.read(columns if version == FORMAT_VERSION else None, use_threads=False)
+                    migrate = {1: _from_format_1, 2: _from_format_2}.get(version)
+                    yield (migrate(table, manifest) if migrate else table).select(columns)
             except (pa.ArrowException, OSError, ValueError, KeyError) as error:
                 raise ValueError(
                     f"{path} is damaged ({error}). Move it away, and the next run redoes its part."
@@ -171,16 +174,21 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def _completed(table: pa.Table, columns: list[str]) -> pa.Table:
-    for name in _ADDED_COLUMNS.keys() & set(columns) - set(table.column_names):
+def _tuples(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    return zip(*(table[name].to_pylist() for name in columns), strict=True)
+
+
+def _from_format_2(table: pa.Table, manifest: Manifest) -> pa.Table:
+    """Format 2 marked a row by what its worker had imported."""
+    for name in _ADDED_COLUMNS.keys() - set(table.column_names):
         field = SCHEMA.field(name)
         table = table.append_column(field, pa.array([_ADDED_COLUMNS[name]] * len(table), field.type))
-    return table.select(columns)
+    return table.rename_columns({"imports": "revision"})
 
 
 def _from_format_1(table: pa.Table, manifest: Manifest) -> pa.Table:
     """Format 1 had a column for each score, the ranking one first, and kept the versions in the manifest."""
-    names = [name for name in table.column_names if name not in SCHEMA.names]
+    names = [name for name in table.column_names if name not in (*SCHEMA.names, "imports")]
     episodic = {cell["key"] for cell in manifest["cells"] if "episodes" in manifest["tasks"][cell["task"]]["public"]}
     rows = table.to_pylist()
     for row in rows:

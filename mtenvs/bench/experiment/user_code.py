@@ -1,24 +1,22 @@
 """Takes a copy of the user's modules, so that every worker runs exactly the text that was fingerprinted."""
 
 import ast
-import copy
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from enum import Enum
 from functools import cache
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name, spec_from_loader
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
+from types import CodeType, ModuleType
+from typing import NamedTuple
 
 from mtkernel import PACKAGES
+
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 class Source(NamedTuple):
@@ -27,6 +25,7 @@ class Source(NamedTuple):
     path: str
     text: bytes
     is_package: bool
+    imports: tuple[str, ...]  # the modules that its text imports, or names as in "module:Class"
 
 
 def module_named_by(value: object) -> str | None:
@@ -39,15 +38,15 @@ class Modules:
     """Finds modules on a search path without running them. It remembers each, so it sees no later edit."""
 
     def __init__(self, path: list[str]) -> None:
-        self.path, self.locate, self._read = path, cache(self._locate), cache(self._source_and_imports)
+        self.path, self.locate, self._read = path, cache(self._locate), cache(self._source)
 
     def sources(self, names: Iterable[str]) -> dict[str, Source]:
         """Those of these modules that are the user's own, and all such modules that they import or name."""
         found, waiting = {}, list(names)
         while waiting:
             if (name := waiting.pop()) and name not in found:
-                found[name], imported = self._read(name)
-                waiting += [name.rpartition(".")[0], *imported]
+                found[name] = source = self._read(name)
+                waiting += [name.rpartition(".")[0], *(source.imports if source else ())]
         return {name: source for name, source in sorted(found.items()) if source}
 
     def _locate(self, name: str) -> ModuleSpec | None:
@@ -58,16 +57,14 @@ class Modules:
         places = getattr(self.locate(parent), "submodule_search_locations", None)
         return PathFinder.find_spec(last, list(places)) if places else None
 
-    def _source_and_imports(self, name: str) -> tuple[Source | None, list[str]]:
+    def _source(self, name: str) -> Source | None:
         if name.partition(".")[0] in (*PACKAGES, "__main__") or (spec := self.locate(name)) is None:
-            return None, []
+            return None
         places = list(spec.submodule_search_locations or ())
         path = Path(spec.origin or Path(places[0], "__init__.py"))
-        installed = path.is_relative_to(sysconfig.get_path("stdlib")) or {"site-packages", "dist-packages"} & {
-            *path.parts
-        }
+        installed = path.is_relative_to(sysconfig.get_path("stdlib")) or _LIBRARY_FOLDERS.intersection(path.parts)
         if path.suffix != ".py" or installed or not path.parent.is_dir():
-            return None, []
+            return None
         text, imported = path.read_bytes() if spec.origin else b"", []
         # A module that does not compile fails in its own runs, with its traceback.
         with suppress(SyntaxError, ValueError, ImportError):
@@ -80,8 +77,8 @@ class Modules:
                     )
                     imported += [f"{base}.{alias.name}" for alias in node.names]
                 elif isinstance(node, ast.Constant) and (module := module_named_by(node.value)):
-                    imported.append(module)
-        return Source(str(path), text, bool(places)), imported
+                    imported += [module] if self.locate(module) else []
+        return Source(str(path), text, bool(places), tuple(imported))
 
 
 class _Copies(MetaPathFinder, SourceLoader):  # type: ignore[misc]
@@ -89,21 +86,31 @@ class _Copies(MetaPathFinder, SourceLoader):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self.sources: dict[str, Source] = {}
-        self.others: set[str] = set()  # Every other module that was looked for, found or not.
+        self.on_import: Callable[[], None] | None = None  # It is called when an import has ended, with all within it.
+        self._depth = 0
 
     def install(self, sources: dict[str, Source]) -> None:
         """Make imports use these copies. Earlier ones are forgotten, so no run inherits a module's state."""
-        if self not in sys.meta_path:
+        if sources and self not in sys.meta_path:
             sys.meta_path.insert(0, self)
-        for name in self.sources:
+        for name in self.sources | sources:
             sys.modules.pop(name, None)
-        self.sources = sources
+        self.sources, self.on_import = sources, None
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if fullname in self.sources:
-            return spec_from_loader(fullname, self)
-        self.others.add(fullname)
-        return None
+        return spec_from_loader(fullname, self) if fullname in self.sources else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._depth += 1
+        try:
+            super().exec_module(module)
+        finally:
+            self._depth -= 1
+        if self.on_import and not self._depth:
+            self.on_import()
+
+    def get_code(self, fullname: str) -> CodeType:
+        return _compiled(self.sources[fullname])
 
     def is_package(self, fullname: str) -> bool:
         return self.sources[fullname].is_package
@@ -116,45 +123,9 @@ class _Copies(MetaPathFinder, SourceLoader):  # type: ignore[misc]
         return texts[path] if path in texts else Path(path).read_bytes()
 
 
+@cache
+def _compiled(source: Source) -> CodeType:
+    return compile(source.text, source.path, "exec", dont_inherit=True)
+
+
 copies = _Copies()
-
-
-def current_constants(names: Iterable[str]) -> list[tuple[str, str, object]]:
-    """The plain values now in these modules and their classes, which a script may have set after import."""
-    found = []
-    for name in filter(sys.modules.__contains__, names):
-        members = vars(sys.modules[name])
-        classes = [key for key, value in members.items() if isinstance(value, type) and value.__module__ == name]
-        for owner, values in [("", members), *((key, vars(members[key])) for key in classes)]:
-            plain = (item for item in values.items() if isinstance(item[1], int | float | str) or _is_plain(item[1]))
-            found += [
-                (f"{name}:{owner}", key, copy.deepcopy(value)) for key, value in plain if not key.startswith("__")
-            ]
-    return found
-
-
-def set_constant(owner: object, name: str, value: Any) -> None:
-    """Give a module or a class this value. A container is refilled, since a default argument may hold it too."""
-    old: Any = getattr(owner, name, None)
-    if data_equivalence(old, value, exact=True) if _is_plain(old) else isinstance(old, Enum) and old == value:
-        return
-    value, kind = copy.deepcopy(value), type(old) if type(old) is type(value) else None
-    if kind in (dict, set):
-        old.clear()
-        old.update(value)
-    elif kind is list:
-        old[:] = value
-    elif kind is np.ndarray and old.flags.writeable and (old.shape, old.dtype) == (value.shape, value.dtype):
-        old[...] = value
-    else:
-        setattr(owner, name, value)
-
-
-def _is_plain(value: Any, depth: int = 10) -> bool:
-    """Whether this is data that needs no code of the user's. The depth ends the search of a list that holds itself."""
-    if type(value) in (list, tuple, set, dict):
-        parts = value.items() if type(value) is dict else value
-        return depth > 0 and all(_is_plain(part, depth - 1) for part in parts)
-    if type(value) is np.ndarray:
-        return not value.dtype.hasobject
-    return value is None or type(value) in (bool, int, float, str) or isinstance(value, np.generic)

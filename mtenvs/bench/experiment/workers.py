@@ -1,4 +1,4 @@
-"""A process that takes jobs one at a time. A crash or a hang in it costs only the job that caused it."""
+"""A process that takes jobs one at a time. A crash or a hang in it costs only the call that caused it."""
 
 import ctypes
 import gc
@@ -8,34 +8,26 @@ import signal
 import sys
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import NamedTuple
 
 from joblib.externals.loky.backend.process import LokyProcess
 from joblib.externals.loky.backend.utils import kill_process_tree
 
-from mtenvs.bench.experiment.imports import ImportRecord
-from mtenvs.bench.experiment.jobs import Row, unfinished
-from mtenvs.bench.experiment.payloads import Payload
-from mtenvs.bench.experiment.user_code import copies
+from mtenvs.bench.experiment.jobs import Call, Job, Row, unfinished
+from mtenvs.bench.experiment.payloads import Payload, group_of
 from mtkernel.jit import watch_compiling
 
 SLOW_SECONDS = 10.0
+_LONGEST_JOB = 0.25  # After this many seconds, a worker hands back the calls that it has not begun.
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "BLIS")}
 _ONE_THREAD["VECLIB_MAXIMUM_THREADS"] = "1"
 _PR_SET_PDEATHSIG = 1
 
-
-class Job(NamedTuple):
-    """A call of `function` with the payloads. The jobs of one `group` use the same code."""
-
-    function: Callable[..., Row]
-    payloads: Sequence[Payload]
-    group: str = ""
-    timeout: float | None = None
+OnSlow = Callable[[str, str, float], object]  # It gets a call's `who` and `where`, and its seconds so far.
 
 
 class Worker:
@@ -43,41 +35,60 @@ class Worker:
 
     def __init__(self, folder: str) -> None:
         self.idle_since = float("inf")
-        self._group: str | None = None
-        self._held: list[Payload] = []
+        self._group, self._held = frozenset[str](), set[str]()
+        self._stopping, self._is_stopped = threading.Lock(), False
         self._connection, theirs = multiprocessing.Pipe()
         watched, self._lifeline = multiprocessing.Pipe(duplex=False)
         multiprocessing.current_process().daemon = False  # Dask's workers are daemons, which may have no children.
-        arguments = theirs, watched, folder, time.time()
-        self._process = LokyProcess(target=_serve, args=arguments, daemon=True, env=_ONE_THREAD)
+        self._process = LokyProcess(target=_serve, args=(theirs, watched, folder), daemon=True, env=_ONE_THREAD)
         self._process.start()
         theirs.close()
         watched.close()
 
     def suits(self, job: Job) -> bool:
-        """A worker that has imported a library serves no other group, whose runs would seem to depend on it."""
-        return self._group in (None, job.group) and self._process.is_alive()
+        """Whether it is alive, and has served no other group than that of this job."""
+        return self._group in (frozenset(), group_of(job.calls[0].payloads)) and self._process.is_alive()
 
-    def do(self, job: Job, on_slow: Callable[[float], object] = float) -> Row:
-        """The job's row. `on_slow` gets the seconds so far after `SLOW_SECONDS`, and each time that they double."""
-        held = {payload.digest: place for place, payload in enumerate(self._held)}
-        self._held, self.idle_since = list(job.payloads), float("inf")
+    def do(self, job: Job, on_slow: OnSlow) -> list[Row]:
+        """The job's answer. `on_slow` is called after `SLOW_SECONDS` of a call, and each time that they double."""
+        payloads = {payload.digest: payload for call in job.calls for payload in call.payloads}
+        calls = [(call.function, [payload.digest for payload in call.payloads]) for call in job.calls]
+        sent = {digest: None if digest in self._held else payload for digest, payload in payloads.items()}
+        self._group, self._held, self.idle_since = group_of(job.calls[0].payloads), set(payloads), float("inf")
+        rows = []
         try:
-            self._connection.send((job.function, [held.get(payload.digest, payload) for payload in job.payloads]))
-            row = self._wait(job.timeout or float("inf"), on_slow)
+            self._connection.send((calls, sent))
+            for call in job.calls:
+                if (row := self._wait(call, job.timeout or float("inf"), on_slow)) is None:
+                    break
+                rows.append(row)
+        except TimeoutError:
+            self.stop()
+            cause = f"it took more than the timeout of {job.timeout:g} s, and was stopped"
+            rows.append(unfinished(f"The run timed out: {cause}."))
         except (EOFError, ConnectionError):
-            self._process.join(5)
-            code = self._process.exitcode
-            row = unfinished(f"The worker process died with exit code {code}: it crashed, exited or ran out of memory.")
-        self._group, self.idle_since = job.group if row.pop("has_new_packages", False) else None, time.monotonic()
-        return row
+            self.stop()
+            cause = "it crashed, exited or ran out of memory"
+            rows.append(unfinished(f"The worker process died with exit code {self._process.exitcode}: {cause}."))
+        self.idle_since = time.monotonic()
+        return rows
 
     def stop(self) -> None:
         """End the process, and any that it has started."""
-        if self._process.is_alive():
-            kill_process_tree(self._process)
+        with self._stopping:
+            if self._is_stopped:  # Its id may be another's by now.
+                return
+            self._is_stopped = True
+            if sys.platform == "win32":
+                kill_process_tree(self._process)
+                return
+            # A worker that is still starting has no group yet, and one that has died may have left children in it.
+            for kill in [os.kill, os.killpg] if self._process.is_alive() else [os.killpg]:
+                with suppress(ProcessLookupError, PermissionError):
+                    kill(self._process.pid, signal.SIGKILL)
+            self._process.join()
 
-    def _wait(self, timeout: float, on_slow: Callable[[float], object]) -> Row:
+    def _wait(self, call: Call, timeout: float, on_slow: OnSlow) -> Row | None:
         """The process says when its clock runs, so that starting and compiling do not count."""
         seconds, slow, running = 0.0, SLOW_SECONDS, False
         while seconds < timeout:
@@ -89,33 +100,44 @@ class Worker:
             if not answered and not self._process.is_alive():  # A child of its own may keep the pipe open.
                 raise EOFError
             if seconds >= slow:
-                on_slow(slow)
+                on_slow(call.who, call.where, slow)
                 slow *= 2
-        self.stop()
-        return unfinished(f"The run timed out: it took more than the timeout of {timeout:g} s, and was stopped.")
+        raise TimeoutError
 
 
-def _serve(connection: Connection, lifeline: Connection, folder: str, started: float) -> None:
+def answer(function: Callable[..., Row], payloads: Sequence[Payload]) -> Row:
+    """The row of a call, which is a failure if it raises an error."""
+    try:
+        return function(*payloads)
+    except (Exception, SystemExit):
+        return unfinished(traceback.format_exc())
+
+
+def _serve(connection: Connection, lifeline: Connection, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The runner handles Ctrl-C.
+    if sys.platform != "win32":
+        os.setsid()  # One signal then ends it with all its children.
     _exit_with_parent(lifeline)
     multiprocessing.current_process().daemon = False
     warnings.filterwarnings("ignore", ".*Overriding environment")  # Each run imports the user's modules afresh.
-    record, payloads = ImportRecord(folder, started), list[Payload]()
     sys.path.append(folder)
     watch_compiling(_PauseWhileCompiling(connection))
     gc.freeze()  # What is imported by now stays, so it need not be searched for garbage.
+    payloads: dict[str, Payload] = {}
     with suppress(EOFError, ConnectionError):
         while True:
-            function, sent = connection.recv()
-            payloads = [payloads[item] if isinstance(item, int) else item for item in sent]
-            copies.install({name: source for payload in payloads for name, source in payload.sources.items()})
-            record.watch_named(payloads)
-            connection.send(True)
-            row = function(*payloads)
-            connection.send(False)
-            for stream in (sys.stdout, sys.stderr):
-                stream.flush()
-            connection.send(row | record.columns() | {"has_new_packages": record.has_new_packages})
+            calls, sent = connection.recv()
+            payloads = {digest: payload or payloads[digest] for digest, payload in sent.items()}
+            deadline = time.monotonic() + _LONGEST_JOB
+            for place, (function, digests) in enumerate(calls):
+                if place and time.monotonic() > deadline:
+                    connection.send(None)
+                    break
+                connection.send(True)
+                row = answer(function, [payloads[digest] for digest in digests])
+                for stream in (sys.stdout, sys.stderr):
+                    stream.flush()
+                connection.send(row)
 
 
 def _exit_with_parent(lifeline: Connection) -> None:
@@ -124,6 +146,8 @@ def _exit_with_parent(lifeline: Connection) -> None:
     def watch() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv_bytes()
+        if sys.platform != "win32":
+            os.killpg(0, signal.SIGKILL)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

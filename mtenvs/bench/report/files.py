@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mtkernel.files import write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # How each file has begun in every release.
 _STARTS = {
@@ -25,6 +29,14 @@ def figure_path(kind: str, number: int, title: str) -> str:
 def figure_mark(path: str) -> str:
     """The words by which the page lists a figure. Its files hold them too, so a renamed copy is not taken for ours."""
     return f"{path}.pdf and .svg"
+
+
+def as_csv(table: "pd.DataFrame") -> str:
+    """Without timings, so that equal runs give equal files. Labels are the user's text, and stay text."""
+    table = table.drop(columns="seconds", errors="ignore").rename(columns=_inert)
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = table[name].map(_inert)
+    return table.to_csv(index=False, float_format="%.10g", lineterminator="\n")
 
 
 def refuse_foreign_files(folder: Path, names: Iterable[str] = tuple(_STARTS)) -> None:
@@ -59,3 +71,8 @@ def _are_ours(folder: Path, names: Iterable[str]) -> dict[str, bool]:
             ours = re.match(_STARTS[name], content, re.DOTALL) if name in _STARTS else mark in content + captions
             found[name] = bool(ours)
     return found
+
+
+def _inert(value: object) -> object:
+    """Spreadsheets run a cell that starts like a formula, unless an apostrophe leads."""
+    return "'" + value if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 
-from mtenvs.bench.report import files, latex, spreadsheets, tables, wording
+from mtenvs.bench.report import files, latex, tables, wording
 from mtenvs.bench.report.figures import Figures, Picture
 from mtenvs.bench.report.results import Results, load_results
 from mtenvs.bench.report.sweeps import sweeps_of
@@ -76,10 +76,10 @@ def write_report(
         failures=tables.failure_groups(results.failures),
         tunings=tables.tunings(results),
     )
-    texts = {"summary.csv": spreadsheets.as_csv(results.summary), "overview.tex": latex.overview(results)}
+    texts = {"summary.csv": files.as_csv(results.summary), "overview.tex": latex.overview(results)}
     texts["leaderboard.tex"] = latex.leaderboards(results, reference)
     if parts:
-        texts |= {"aggregate.csv": spreadsheets.as_csv(aggregate), "aggregate.tex": latex.aggregate(aggregate, results)}
+        texts |= {"aggregate.csv": files.as_csv(aggregate), "aggregate.tex": latex.aggregate(aggregate, results)}
     files.write_files(folder, {**texts, **figures.files, "report.html": page})
     if figures.fonts.missing:
         warnings.warn(figures.fonts.warning, stacklevel=2)

@@ -1,5 +1,0 @@
-"""The built-in suites: the TOML files in `suites/`, by name."""
-
-from pathlib import Path
-
-SUITES = {path.stem: path for path in sorted((Path(__file__).parent / "suites").glob("*.toml"))}

@@ -4,16 +4,18 @@ import contextlib
 import re
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
-import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from PIL import Image
 
 from mtenvs.bandit import BanditInstance
 from mtenvs.bench import run
-from mtenvs.bench.report.drawing import STYLE, PaperFigure
+from mtenvs.bench.report.drawing import Lines, Panel, PaperFigure, compose
+from mtenvs.bench.report.fonts import FallbackFonts
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 PICTURES = DOCS / "pictures"
@@ -57,16 +59,17 @@ def tutorial() -> None:
     figure, instance = names["figure"], names["instance"]
     assert isinstance(figure, PaperFigure) and isinstance(instance, BanditInstance)
     save(figure, PICTURES / "first-steps.svg")
-    save(gaps(instance), PICTURES / "gaps.svg")
+    save(
+        compose([Panel("", partial(gaps, instance=instance))], 1, 6.8, 3.0, fonts=FallbackFonts()),
+        PICTURES / "gaps.svg",
+    )
 
 
-@matplotlib.rc_context(STYLE | {"axes.grid": False, "font.size": 9})
-def gaps(instance: BanditInstance) -> PaperFigure:
+def gaps(axes: Axes, instance: BanditInstance) -> Lines:
     """The tutorial's means, with ε, one of player 0's gaps, and the line below which an arm is subpar."""
-    figure = PaperFigure(figsize=(6.8, 3.2), layout="constrained")
-    axes, means, arms = figure.add_subplot(), instance.means, np.arange(instance.n_arms)
+    means, arms, lines = instance.means, np.arange(instance.n_arms), Lines()
     for player, (colour, marker) in enumerate([("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "^")]):
-        axes.plot(arms + 0.1 * (player - 1), means[player], marker, color=colour, label=f"player {player}")
+        [lines[f"player {player}"]] = axes.plot(arms + 0.1 * (player - 1), means[player], marker, color=colour)
 
     def measure(x: float, low: float, high: float, text: str) -> None:
         axes.annotate("", (x, low), (x, high), arrowprops={"arrowstyle": "<->", "shrinkA": 0, "shrinkB": 0})
@@ -83,15 +86,15 @@ def gaps(instance: BanditInstance) -> PaperFigure:
     subpar = instance.subpar_arms()
     axes.set_xticks(arms, [f"arm {arm}" + " (subpar)" * (arm in subpar) for arm in arms])
     axes.set(xlim=(-0.7, 3.5), ylim=(0, 1), ylabel="mean reward")
-    figure.legend(loc="outside lower center", ncols=instance.n_players)
-    return figure
+    axes.grid(False)
+    return lines
 
 
 def regret() -> None:
     """The README's figure, from the same runs as the first table of docs/results.md."""
     agents = ["hier-ts", "ind-beta-ts", "robustagg-ts", "robustagg", "ind-ucb", "naive-agg"]
     tasks = [{"name": f"{n} of 10 arms are subpar", "kwargs": {"n_subpar": n}} for n in (5, 8)]
-    results = run({"agents": agents, "tasks": tasks, "seeds": 30})
+    results = run({"agents": agents, "tasks": tasks})
     print(results.summary[["task", "agent", "mean"]].round())
     save(results.plot_curves(size=(6.8, 2.6), yscale="linear"), DOCS / "regret.svg")
 

@@ -46,4 +46,5 @@ def inline(in_process, interpreted):
 @pytest.fixture
 def uncompiled(interpreted, monkeypatch):
     """Kernels run as Python, here and in the processes that the test starts."""
+    monkeypatch.setattr("numba.core.config.reload_config", lambda: None)  # It would keep the switch for later tests.
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")

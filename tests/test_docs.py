@@ -7,7 +7,9 @@ import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from mtenvs.cli import app
 from support import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,6 +23,7 @@ SLURM = {
 }
 # These pages' runs are short, and other tests compile the same kinds of kernel.
 AS_PYTHON = {"communication", "batches", "meta-learning", "contextual", "late-rewards"}
+FEWER_SEEDS = {"tutorial-paper": ["--seeds", "5"]}
 LOOPBACK = {
     "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": "{'host': '127.0.0.1', 'dashboard_address': '127.0.0.1:0'}",
     "DASK_JOBQUEUE__SLURM__WORKER_EXTRA_ARGS": "['--host', '127.0.0.1', '--no-dashboard']",
@@ -28,9 +31,10 @@ LOOPBACK = {
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
-def test_code_blocks_run(page, tmp_path, monkeypatch):
+def test_code_blocks_run(page, in_process, tmp_path, monkeypatch, request):
     if page.stem in AS_PYTHON:
-        monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+        request.getfixturevalue("uncompiled")
+    monkeypatch.chdir(tmp_path)
     for name, script in SLURM.items():
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
@@ -46,10 +50,8 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
                 if command[0] == "make":  # these run the tests themselves, so only their rules are checked
                     subprocess.run([*command, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
                 elif shlex.join(command) not in INSTALLATION:
-                    thrift = (
-                        ["--workers", "1"] if command[:2] == ["mtenvs", "run"] and "--cluster" not in command else []
-                    )
-                    python("-m", *command, *thrift, cwd=tmp_path)
+                    done = CliRunner().invoke(app, command[1:] + FEWER_SEEDS.get(page.stem, []))
+                    assert (command[0], done.exit_code) == ("mtenvs", 0), done.output
     path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
     python("-c", "\n".join(program), cwd=tmp_path, env=os.environ | LOOPBACK | {"PATH": path}, timeout=240)
 

@@ -20,15 +20,20 @@ def report(
 ) -> None:
     """Print the first leaderboards, the aggregate and any failures, then write the report into the folder."""
     boards, parts = tables.leaderboards(results), tables.aggregate_parts(reported_aggregate(results, reference, zero))
+    marks = tables.told_marks(results)
+
+    def marked(rows: list[Row]) -> list[Row]:
+        return [row | {"agent": row["agent"] + marks[row.get("task"), row["agent"]]} for row in rows]
+
     for board in boards[:_PRINTED_TASKS]:
         output.print(f"\n{board.task}", style="bold")
-        output.print(_leaderboard(board, results))
+        output.print(_leaderboard(board._replace(rows=marked(board.rows)), results))
     for title, rows, _ in parts:
         output.print(f"\n{title}", style="bold")
-        output.print(_aggregate(rows))
+        output.print(_aggregate(marked(rows)))
     printed = [row for board in boards[:_PRINTED_TASKS] for row in board.rows[:_PRINTED_AGENTS]]
     notes = tables.standing_notes(printed + [row for _, rows, _ in parts for row in rows])
-    notes += tables.tuning_notes(results, (row["agent"] for row in printed))
+    notes += tables.agent_notes(results, printed)
     for note in dict.fromkeys(tables.interval_notes(printed) + notes + [note for *_, own in parts for note in own]):
         output.print(note, soft_wrap=True)
     if len(boards) > _PRINTED_TASKS or any(len(board.rows) > _PRINTED_AGENTS for board in boards):

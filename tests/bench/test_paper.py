@@ -1,6 +1,7 @@
 """Tables and figures for a paper, and the record on the page."""
 
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -174,6 +175,23 @@ def test_the_cost_of_training_stands_beside_the_agent(tmp_path, capsys):
     assert all("20,000 steps, 31 s" in texts(tmp_path, name) for name in names)
     assert re.search("strong .* 20,000 steps .*\n +31 s", capsys.readouterr().out)
     assert "instance_seeds = [100, 200]" in texts(tmp_path, "report.html")
+
+
+def test_every_table_marks_what_an_agent_was_told(tmp_path, capsys):
+    def row(size, agent, seed):
+        told = {"weak": {"n_arms": 2}, "strong": {"epsilon": 0.1} | ({"theta_length": 1} if size == 8 else {})}
+        return rewarded(size, "strong", seed) | {"told": json.dumps(told.get(agent, {"truth": True}))}
+
+    report(made_up(row, ["weak", "strong", "seer"]), tmp_path, 0)
+    page, printed = re.sub("</?sup>", "", texts(tmp_path, "report.html")), capsys.readouterr().out
+    assert re.findall(r"strong([†§]+)", page) == ["†§", "†§", "†", "†§"]  # overview, aggregate, and each task
+    for text in page, printed:
+        assert all(
+            part in text for part in ("strong†", "seer‡", "† Told ε.", "§ Told the length of θ.", "‡ Told the truth")
+        )
+        assert not re.search("weak[†§‡]", text)
+    for name in ("overview.tex", "aggregate.tex", "leaderboard.tex"):
+        assert all(part in texts(tmp_path, name) for part in (r"strong$^\dagger$$^\S$", r"$^\ddagger$ Told the truth."))
 
 
 def test_the_page_is_a_full_record(tmp_path):

@@ -148,8 +148,9 @@ def test_a_tuned_agent_is_on_no_task_worse_than_its_defaults_and_each_task_may_h
     assert [agent["tuning"]["chosen"] for _, agent in results.cells] == [{}, {}, {}, {"arm": 1}]
     assert lines[0].startswith("Steady (tuned): arm=1 is best over all tasks, but worse than the defaults on T (")
 
-    page = write_report(tmp_path, results, max_figures=0).read_text()
+    page = write_report(tmp_path, results, max_figures=1).read_text()
     assert page.count(": the defaults</h3>") == 2
+    assert all("Tuned once" in path.read_text() for path in tmp_path.glob("figures/*.svg"))
     figures = results.plot_curves(), results.plot_sweep(), results.plot_profile()
     for text in page, *map(results.to_latex, ("overview", "aggregate", "leaderboard")), *(f.caption for f in figures):
         assert "Tuned once, with one setting for all tasks: Steady (tuned)." in text

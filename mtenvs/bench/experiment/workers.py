@@ -55,11 +55,11 @@ class Worker:
         calls = [(call.function, [payload.digest for payload in call.payloads]) for call in job.calls]
         sent = {digest: None if digest in self._held else payload for digest, payload in payloads.items()}
         self._group, self._held, self.idle_since = group_of(job.calls[0].payloads), set(payloads), float("inf")
-        rows = []
+        rows: list[Row] = []
         try:
             self._connection.send((calls, sent))
             for call in job.calls:
-                if (row := self._wait(call, job.timeout or float("inf"), on_slow)) is None:
+                if (row := self._wait(call, bool(rows), job.timeout or float("inf"), on_slow)) is None:
                     break
                 rows.append(row)
         except TimeoutError:
@@ -88,16 +88,18 @@ class Worker:
                     kill(self._process.pid, signal.SIGKILL)
             self._process.join()
 
-    def _wait(self, call: Call, timeout: float, on_slow: OnSlow) -> Row | None:
+    def _wait(self, call: Call, running: bool, timeout: float, on_slow: OnSlow) -> Row | None:
         """The process says when its clock runs, so that starting and compiling do not count."""
-        seconds, slow, running = 0.0, SLOW_SECONDS, False
+        seconds, slow = 0.0, SLOW_SECONDS
         while seconds < timeout:
             start = time.monotonic()
             answered = self._connection.poll(min(1, timeout - seconds))
             seconds += (time.monotonic() - start) * running
-            if answered and not isinstance(running := self._connection.recv(), bool):
-                return running
-            if not answered and not self._process.is_alive():  # A child of its own may keep the pipe open.
+            if answered and not isinstance(message := self._connection.recv(), bool):
+                return message
+            if answered:
+                running = message
+            elif not self._process.is_alive():  # A child of its own may keep the pipe open.
                 raise EOFError
             if seconds >= slow:
                 on_slow(call.who, call.where, slow)
@@ -129,11 +131,11 @@ def _serve(connection: Connection, lifeline: Connection, folder: str) -> None:
             calls, sent = connection.recv()
             payloads = {digest: payload or payloads[digest] for digest, payload in sent.items()}
             deadline = time.monotonic() + _LONGEST_JOB
+            connection.send(True)
             for place, (function, digests) in enumerate(calls):
                 if place and time.monotonic() > deadline:
                     connection.send(None)
                     break
-                connection.send(True)
                 row = answer(function, [payloads[digest] for digest in digests])
                 for stream in (sys.stdout, sys.stderr):
                     stream.flush()

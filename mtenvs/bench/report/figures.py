@@ -1,29 +1,137 @@
-"""Draws the report's figures, each as SVG and PDF. Matplotlib's layouts and legends are too slow for so many."""
+"""Chooses the panels and the notes of each figure, for a paper and for the report."""
 
 import io
 import math
+import warnings
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
-import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
 
-from mtenvs.bench.report.drawing import MAX_LINES, MAX_PANELS, STYLE, PaperFigure, inches, set_scale, short
+from mtenvs.bench.report import tables, wording
+from mtenvs.bench.report.drawing import LONGEST_NAME, MAX_LINES, MAX_PANELS, Lines, Panel, PaperFigure, compose
 from mtenvs.bench.report.files import figure_mark, figure_path
 from mtenvs.bench.report.fonts import FallbackFonts
-from mtenvs.bench.report.plots import Lines, Plotter, band_notes
-from mtenvs.bench.report.summary import BaseResults, Row
-from mtenvs.bench.report.sweeps import Sweep
-from mtenvs.bench.report.tables import Board, interval_notes
+from mtenvs.bench.report.plots import Plotter, band_notes
+from mtenvs.bench.report.summary import BaseResults, Names, Row
+from mtenvs.bench.report.sweeps import Sweep, sweeps_of
+from mtkernel import checks
 
-_CLASSES = {"optimal": "#c9e3cb", "near_optimal": "#e3a72f", "subpar": "#8e2433"}  # Each is darker than the last.
-_STYLE = STYLE | {"font.size": 9, "lines.markersize": 4.5, "axes.titlesize": 10}
-_LABEL = 38
-_LEFT, _BOTTOM, _TOP, _HEIGHT, _KEY, _BARS = 0.75, 0.7, 0.35, 4.1, 0.75, 1.5  # In inches.
+_WIDTHS = {"column": 3.3, "page": 6.8}  # All sizes are in inches.
+_LEAST_PANEL, _SCREEN_HEIGHT = 1.6, 4.0
+
+
+class Paper:
+    """Draws the figures of `Results`, whose `Layout` describes the arguments."""
+
+    def __init__(
+        self,
+        results: BaseResults,
+        agents: Names = None,
+        tasks: Names = None,
+        size: str | float | Sequence[float] = "column",
+        xscale: str | None = None,
+        yscale: str | None = None,
+    ) -> None:
+        for scale in {xscale, yscale} - {None}:
+            checks.one_of("scale", scale, ("linear", "log"))
+        self.width, self.height = _size(size)
+        self.results = results.select(agents, tasks)
+        self.plotter = Plotter(self.results, xscale, yscale)
+        self.means = f"Means over {results.manifest['seeds']} seeds"
+
+    def curves(self, rates: bool) -> PaperFigure:
+        """See `Results.plot_curves`."""
+        boards = [board._replace(rows=tables.as_listed(board)) for board in tables.leaderboards(self.results)]
+        drawn = [(board, rows) for board in boards if (rows := self.plotter.with_curves(board))]
+        if not drawn:
+            raise ValueError(
+                "These runs have no curve of this score. A run stores only that of the score that ranks its task, "
+                "if it grows over time. Draw the final scores against a setting or against each other instead."
+            )
+        if rates and not any(self.plotter.rates(board.ranked_by, rows) for board, rows in drawn):
+            raise ValueError("These runs have no finite rate of regret, such as Lai–Robbins's. Leave out the rates.")
+        panels = [
+            Panel(board.task, partial(self.plotter.curves, ranked_by=board.ranked_by, rows=rows, rates=rates))
+            for board, rows in drawn
+        ]
+        rows = [row for _, rows in drawn for row in rows]
+        return self._figure(panels, [f"{self.means}. Bands are 95% intervals.", *band_notes(rows)])
+
+    def sweep(self, setting: str | None) -> PaperFigure:
+        """See `Results.plot_sweep`."""
+        sweeps = sweeps_of(self.results, tables.leaderboards(self.results))
+        if not (settings := list(dict.fromkeys(sweep.setting for sweep in sweeps))):
+            raise ValueError("These tasks and agents have no sweep. Draw their curves or their scores instead.")
+        if setting is None and len(settings) > 1:
+            raise ValueError(f"Name the setting to draw against. Choose from: {', '.join(settings)}.")
+        setting = checks.one_of("swept setting", setting or settings[0], settings)
+        chosen = [sweep for sweep in sweeps if sweep.setting == setting]
+        panels = [
+            Panel(
+                ": ".join(filter(None, (sweep.group * (len(chosen) > 1), title))),
+                partial(self.plotter.sweep, sweep=sweep, panel=panel),
+            )
+            for sweep in chosen
+            for title, panel in sweep.panels.items()
+        ]
+        notes = tables.interval_notes(row for sweep in chosen for row in sweep.rows)
+        return self._figure(panels, [f"{self.means}. Bands are 95% intervals.", *notes])
+
+    def scores(self, x: str, y: str | None) -> PaperFigure:
+        """See `Results.plot_scores`."""
+        pairs: dict[str, list[tuple[Row, Row]]] = {}
+        for pair in zip(self._rows(x), self._rows(y), strict=True):
+            if math.isfinite(pair[1]["mean"]):
+                pairs.setdefault(pair[0]["task"], []).append(pair)
+        panels = [Panel(task, partial(self.plotter.scores, pairs=own)) for task, own in pairs.items()]
+        notes = tables.interval_notes(row for own in pairs.values() for _, row in own)
+        if any(math.isnan(row["mean"]) for own in pairs.values() for row, _ in own):
+            notes.insert(0, f"A level line is an agent that has no {wording.words(x)}.")
+        return self._figure(panels, [f"{self.means}. Bars and bands are 95% intervals.", *notes])
+
+    def profile(self, table: pd.DataFrame) -> PaperFigure:
+        """See `Results.plot_profile`."""
+        table = _in_order(table, self.results.summary["agent"].unique())
+        if table.empty:
+            raise ValueError("The reference has no positive mean to divide by. Choose another, or an agent as zero.")
+        parts = table.groupby(["metric", "higher_is_better"], sort=False)
+        note = "Each run's score is divided by the reference's mean on its task."
+        return self._figure([Panel("", partial(self.plotter.profile, table=part)) for _, part in parts], [note])
+
+    def _rows(self, score: str | None) -> list[Row]:
+        is_worst = score == "worst" and score not in self.results.score_columns | self.results.metric_columns
+        summary = (self.results if score is None or is_worst else self.results.rank_by(score)).summary
+        if is_worst:
+            names = summary["metric"] + " of the worst seed"
+            summary = summary.assign(metric=names, mean=summary["worst"], low=math.nan, high=math.nan, interval_note="")
+        return summary.assign(cell=range(len(summary))).to_dict("records")
+
+    def _figure(self, panels: list[Panel], notes: list[str]) -> PaperFigure:
+        if not panels:
+            raise ValueError("There is no finished run to draw. Run the experiment again.")
+        if len(panels) > MAX_PANELS:
+            raise ValueError(f"That would be {len(panels)} panels, and {MAX_PANELS} is the most. Choose some tasks.")
+        columns = math.ceil(len(panels) / math.ceil(len(panels) / max(1, self.width // _LEAST_PANEL)))
+        self.plotter.ticks = 3 if self.width / columns < 2.2 else 5
+        shared, titles = tables.task_titles([panel.title for panel in panels])
+        shared, titles = (shared, titles) if len(panels) > 1 else (titles[0], [""])
+        panels, fonts = (
+            [panel._replace(title=title) for panel, title in zip(panels, titles, strict=True)],
+            FallbackFonts(),
+        )
+        figure = compose(panels, columns, self.width, self.height, fonts=fonts)
+        # Guides have no marker.
+        if (count := sum(line.get_marker() != "None" for line in figure.legends[0].get_lines())) > MAX_LINES:
+            raise ValueError(f"That would be {count} agents, and {MAX_LINES} is the most. Choose some agents.")
+        figure.caption = " ".join(
+            [f"{shared}."] * bool(shared) + notes + tables.tuning_notes(self.results, figure.names)
+        )
+        if fonts.missing:
+            warnings.warn(fonts.warning, stacklevel=4)
+        return figure
 
 
 class Picture(NamedTuple):
@@ -33,117 +141,84 @@ class Picture(NamedTuple):
     caption: str
 
 
-class Figures:
-    """Draws figures into `files`, by their paths in the report."""
+class ReportFigures:
+    """Draws the report's figures into `files`, by their paths. Where a paper's would be too full, these show a part."""
 
     def __init__(self, results: BaseResults) -> None:
         self.files: dict[str, bytes] = {}
         self.fonts, self.plotter = FallbackFonts(), Plotter(results)
 
-    @matplotlib.rc_context(_STYLE)
-    def task(self, board: Board) -> Picture:
+    def task(self, board: tables.Board) -> Picture:
         """The score's curves, then each agent's pulls and regret by class of action where those are known."""
         drawable = self.plotter.with_curves(board)
         rows = drawable[:MAX_LINES]
-        names = inches(short(row["agent"], _LABEL) for row in rows)
         has_classes = not any(math.isnan(row["pulls_optimal"]) for row in rows)
-        legend = _LEFT + (4.4 if has_classes else 6.5)
-        bars = legend + _KEY + 2 * names + 0.3
-        figure = PaperFigure((bars + 2 * _BARS + 0.55 if has_classes else legend + _KEY + names, _HEIGHT))
-        curves = _add_axes(figure, _LEFT, legend - _LEFT)
-        lines = self.plotter.curves(curves, board.ranked_by, rows[::-1])
-        curves.set_title(short(board.task, 70))
-        _legend(figure, dict(reversed(lines.items())), legend)
-        if has_classes:
-            _breakdown(figure, rows, bars, shares=curves.get_yscale() == "log")
-        note = f"The best {MAX_LINES} of {len(drawable)} agents." if len(drawable) > MAX_LINES else ""
-        return self._render(figure, "task", board.task, note, band_notes(rows))
 
-    @matplotlib.rc_context(_STYLE)
+        def curves(axes: Axes) -> Lines:
+            """The best agent is drawn last, on top, and is named first."""
+            lines = self.plotter.curves(axes, board.ranked_by, rows[::-1])
+            return {} if has_classes else dict(reversed(lines.items()))
+
+        panels, width = [Panel(board.task, curves, 3)], 7.0
+        if has_classes:
+            is_log = self.plotter.scale_of(board.ranked_by, [row["mean"] for row in rows]) == "log"
+            bars = partial(self.plotter.breakdown, rows=rows)
+            panels += [Panel("", partial(bars, quantity="pulls", as_shares=True))]
+            panels += [Panel("", partial(bars, quantity="regret", as_shares=is_log))]
+            width = 9.6 + 0.07 * min(LONGEST_NAME, max(len(row["agent"]) for row in rows))
+        notes = band_notes(rows) + self._tuned([row["agent"] for row in rows])
+        return self._add("task", board.task, panels, width, notes, _best_of(len(drawable)))
+
     def sweep(self, sweep: Sweep) -> Picture:
         """The score against a setting."""
-        panels = list(sweep.panels.items())[:MAX_PANELS]
-        columns = min(len(panels), 3)
-        rows = math.ceil(len(panels) / columns)
-        width, height = (6 if columns == 1 else 3.4 * columns) + 3.3, max(3 * rows, 3.8) + 0.15
-        figure, lines = PaperFigure((width, height)), Lines()
-        grid = figure.add_gridspec(rows, columns, wspace=0.3, hspace=0.45)
-        grid.update(left=_LEFT / width, right=1 - 3.3 / width, bottom=_BOTTOM / height, top=1 - _TOP / height)
-        for place, (title, panel) in enumerate(panels):
-            first = panel._replace(agents=dict(list(panel.agents.items())[:MAX_LINES]))
-            lines |= self.plotter.sweep(axes := figure.add_subplot(grid[place]), sweep, first)
-            axes.set_title(short(title or sweep.group, 70 if columns == 1 else 40))
-            if place % columns:
-                axes.set_ylabel("")
-        _legend(figure, lines, width - 3.3)
-        cut = len(sweep.panels) > MAX_PANELS or any(len(panel.agents) > MAX_LINES for _, panel in panels)
-        note = f"At most {MAX_PANELS} panels of {MAX_LINES} lines are drawn." if cut else ""
-        return self._render(figure, "sweep", f"{sweep.group} {sweep.setting}", note, interval_notes(sweep.rows))
+        shown = list(sweep.panels.items())[:MAX_PANELS]
+        first = [(title, own._replace(agents=dict(list(own.agents.items())[:MAX_LINES]))) for title, own in shown]
+        panels = [
+            Panel(title or sweep.group, partial(self.plotter.sweep, sweep=sweep, panel=own)) for title, own in first
+        ]
+        is_cut = len(sweep.panels) > MAX_PANELS or any(len(own.agents) > MAX_LINES for _, own in shown)
+        caption = f"At most {MAX_PANELS} panels of {MAX_LINES} lines are drawn." * is_cut
+        notes = tables.interval_notes(sweep.rows) + self._tuned([name for _, own in first for name in own.agents])
+        return self._add(
+            "sweep", f"{sweep.group} {sweep.setting}", panels, 3.4 * min(len(panels) + 1, 3), notes, caption
+        )
 
-    @matplotlib.rc_context(_STYLE)
     def profile(self, table: pd.DataFrame, agents: list[str]) -> Picture:
         """The performance profile of one score, for the first of these agents."""
-        figure = PaperFigure((9.3, _HEIGHT))
-        lines = self.plotter.profile(
-            _add_axes(figure, _LEFT, 6 - _LEFT), table[table["agent"].isin(agents[:MAX_LINES])]
-        )
-        _legend(figure, {agent: lines[agent] for agent in agents if agent in lines}, 6)
-        note = f"The best {MAX_LINES} of {len(agents)} agents." if len(agents) > MAX_LINES else ""
-        return self._render(figure, "profile", table["metric"].iloc[0], note, [])
+        panels = [Panel("", partial(self.plotter.profile, table=_in_order(table, agents[:MAX_LINES])))]
+        notes = self._tuned(agents[:MAX_LINES])
+        return self._add("profile", table["metric"].iloc[0], panels, 6.8, notes, _best_of(len(agents)))
 
-    def _render(self, figure: PaperFigure, kind: str, title: str, note: str, reasons: list[str]) -> Picture:
-        """The reasons for missing bands go into the figure itself, as it may travel without the page."""
-        figure.text(0.005, 0.01, " ".join(reasons), color="#5a5a5a", fontsize=7)
+    def _tuned(self, agents: list[str]) -> list[str]:
+        return tables.tuning_notes(self.plotter.results, agents)
+
+    def _add(self, kind: str, title: str, panels: list[Panel], width: float, notes: list[str], caption: str) -> Picture:
+        """The notes go into the figure itself, as it may travel without the page."""
+        columns = min(len(panels), 3)
+        height = max(_SCREEN_HEIGHT, 3.3 * math.ceil(len(panels) / columns))
+        figure = compose(panels, columns, width, height, fonts=self.fonts, on_screen=True, note=" ".join(notes))
         path = figure_path(kind, len(self.files) // 2 + 1, title)
-        # Publishers prefer embedded TrueType fonts (type 42), but Matplotlib embeds no other kind correctly.
-        figure.font_type = 42 if self.fonts.add_to(figure) else 3
         for suffix in ("pdf", "svg"):
             figure.savefig(buffer := io.BytesIO(), format=suffix, metadata={"Creator": f"mtenvs, {figure_mark(path)}"})
             self.files[f"{path}.{suffix}"] = buffer.getvalue()
-        return Picture(self.files[f"{path}.svg"], f"{note} {figure_mark(path)}")
+        return Picture(self.files[f"{path}.svg"], f"{caption} {figure_mark(path)}")
 
 
-def _add_axes(figure: PaperFigure, left: float, width: float, top: float = _TOP) -> Axes:
-    across, up = figure.get_size_inches()
-    return figure.add_axes((left / across, _BOTTOM / up, width / across, 1 - (_BOTTOM + top) / up))
+def _best_of(count: int) -> str:
+    return f"The best {MAX_LINES} of {count} agents." * (count > MAX_LINES)
 
 
-def _legend(figure: PaperFigure, lines: Lines, left: float) -> None:
-    step = min(0.22, (figure.get_figheight() - _TOP - 0.3) / max(len(lines), 1))
-    for place, (name, line) in enumerate(lines.items()):
-        height = figure.get_figheight() - _TOP - step * (place + 0.5)
-        key = Line2D(left + np.array([0.15, 0.35, 0.55]), [height] * 3, markevery=[1])
-        key.update_from(line)
-        key.set(transform=figure.dpi_scale_trans, clip_on=False)
-        figure.add_artist(key)
-        figure.text(left + 0.62, height, short(name, _LABEL), transform=figure.dpi_scale_trans, va="center_baseline")
+def _in_order(table: pd.DataFrame, agents: Sequence[str]) -> pd.DataFrame:
+    """The rows of these agents, in this order."""
+    places = {agent: place for place, agent in enumerate(agents)}
+    return table[table["agent"].isin(places)].sort_values("agent", key=lambda by: by.map(places), kind="stable")
 
 
-def _breakdown(figure: PaperFigure, rows: list[Row], left: float, shares: bool) -> None:
-    """Pulls and regret by class of action, with a bar for each agent."""
-    pulls, regrets = (_add_axes(figure, start, _BARS) for start in (left, left + _BARS + 0.35))
-    _bars(pulls, rows, "pulls", "share of pulls (%)", share=True)
-    _bars(regrets, rows, "regret", "share of regret (%)" if shares else "regret", share=shares)
-    for place, row in enumerate(rows):
-        name = short(row["agent"], _LABEL)
-        pulls.text(-0.04, place, name, transform=pulls.get_yaxis_transform(), ha="right", va="center_baseline")
-    placed, height = figure.dpi_scale_trans, _HEIGHT - _TOP + 0.1
-    for start, (name, colour) in zip(left + np.array([0, 1.05, 2.5]), _CLASSES.items(), strict=True):
-        figure.add_artist(Rectangle((start, height), 0.16, 0.1, facecolor=colour, transform=placed))
-        figure.text(start + 0.22, height, name.replace("_", "-"), transform=placed)
-
-
-def _bars(axes: Axes, rows: list[Row], quantity: str, label: str, share: bool) -> None:
-    parts = np.array([[row[f"{quantity}_{name}"] for row in rows] for name in _CLASSES])
-    if share:
-        parts = 100 * parts / np.maximum(parts.sum(axis=0), 1e-300)
-    ends = parts.cumsum(axis=0)
-    for starts, stops, colour in zip(ends - parts, ends, _CLASSES.values(), strict=True):
-        boxes = [
-            [(start, place - 0.35), (stop, place - 0.35), (stop, place + 0.35), (start, place + 0.35)]
-            for place, (start, stop) in enumerate(zip(starts, stops, strict=True))
-        ]
-        axes.add_collection(PolyCollection(boxes, facecolors=colour, linewidths=0), autolim=False)
-    axes.grid(False)
-    axes.set(yticks=[], xlabel=label, xlim=(0, 100 if share else ends.max() or 1), ylim=(max(len(rows), 6) - 0.5, -0.5))
-    set_scale(axes.xaxis, "linear", (), 3)
+def _size(size: str | float | Sequence[float]) -> tuple[float, float | None]:
+    if isinstance(size, str):
+        return _WIDTHS[checks.one_of("size", size, _WIDTHS)], None
+    if not isinstance(size, Sequence):
+        return checks.real("The width in inches", size, 1, 40), None
+    if len(size) != 2:
+        raise ValueError(f'size must be "column", "page", a width, or a width and a height in inches, not {size!r}.')
+    return checks.real("The width in inches", size[0], 1, 40), checks.real("The height in inches", size[1], 1, 40)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from matplotlib import font_manager
-from matplotlib.figure import Figure
+from matplotlib.artist import Artist
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
@@ -16,7 +16,7 @@ class FallbackFonts:
         self.missing: set[str] = set()
         self._chosen: list[FT2Font] = []
 
-    def add_to(self, figure: Figure) -> bool:
+    def add_to(self, figure: Artist) -> bool:
         """Give each text the further fonts that it needs. Returns whether the figure's fonts are all TrueType."""
         own = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
         texts = [text for text in figure.findobj(Text) if _lacking(own, set(text.get_text()) - {"\n"})]
@@ -24,7 +24,8 @@ class FallbackFonts:
             return True
         self._choose(_lacking(own, {character for text in texts for character in text.get_text()} - {"\n"}))
         for text in texts:
-            text.set_fontfamily([*text.get_fontfamily(), *(font.family_name for font in self._chosen)])
+            families = dict.fromkeys([*text.get_fontfamily(), *(font.family_name for font in self._chosen)])
+            text.set_fontfamily(list(families))
         return all(map(_is_truetype, self._chosen))
 
     @property

@@ -20,6 +20,7 @@ _SYMBOLS = {"ε": "varepsilon", "λ": "lambda", "×": "times", "≤": "leq", "�
 _SYMBOLS |= {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδζηθικμνξπρστυφχψω"}
 _SYMBOLS |= {letter: unicodedata.name(letter).split()[-1].title() for letter in "ΓΔΘΞΠΣΦΨΩ"} | {"Λ": "Lambda"}
 _ESCAPES |= {mark: f"$\\{name}$" for mark, name in _SYMBOLS.items()} | {"−": "$-$", "√": r"$\surd$"}
+_ESCAPES |= {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$"}
 
 _START = r"% Written by mtenvs. Needs \usepackage{booktabs}."
 Cell = tuple[str, str, str, str]  # A mean, its standing, and the distances to the upper and lower end of its interval.
@@ -35,7 +36,7 @@ _ROOM, _PADDING, _ROW_TITLE, _COLUMN_TITLE = 75, 2, 28, 13
 
 def overview(results: BaseResults) -> str:
     """Each agent's mean on each task. Agents are the rows if there are more of them than tasks."""
-    boards, parts = tables.leaderboards(results), list[str]()
+    boards, parts, marks = tables.leaderboards(results), list[str](), tables.told_marks(results)
     for grid in tables.grids(boards):
         shared, tasks = tables.task_titles([board.task for board in grid.boards])
         cells = [
@@ -44,15 +45,16 @@ def overview(results: BaseResults) -> str:
         ]
         title = f"Mean {wording.score_title(grid.ranked_by)}"
         title = f"{shared}: m{title[1:]}" if shared else title
-        if len(grid.agents) > len(tasks):
-            parts += _tabulars(title, grid.agents, tasks, [list(line) for line in zip(*cells, strict=True)])
+        agents = [agent + marks[None, agent] for agent in grid.agents]
+        if len(agents) > len(tasks):
+            parts += _tabulars(title, agents, tasks, [list(line) for line in zip(*cells, strict=True)])
         else:
-            parts += _tabulars(title, tasks, grid.agents, cells)
+            parts += _tabulars(title, tasks, agents, cells)
     rows = [row for board in boards for row in board.rows]
     notes = [f"Means over {results.manifest['seeds']} seeds."]
     notes += [_INTERVALS] * any(row["low"] < row["high"] for row in rows)
     notes += [*_key(rows), *tables.interval_notes(rows), *_training(rows, results)]
-    notes += tables.tuning_notes(results, (row["agent"] for row in rows))
+    notes += tables.agent_notes(results, rows)
     notes += [
         f"{row['agent']} finished {row['runs']} runs on {row['task']}."
         for row in rows
@@ -63,7 +65,7 @@ def overview(results: BaseResults) -> str:
 
 def aggregate(table: pd.DataFrame, results: BaseResults) -> str:
     """Each agent's statistics over all tasks."""
-    parts, notes = list[str](), list[str]()
+    parts, notes, marks = list[str](), list[str](), tables.told_marks(results)
     for title, rows, own in tables.aggregate_parts(table):
         cells = [
             [
@@ -72,18 +74,18 @@ def aggregate(table: pd.DataFrame, results: BaseResults) -> str:
             ]
             for row in rows
         ]
-        parts += _tabulars(title, [row["agent"] for row in rows], _STATISTICS, cells)
+        parts += _tabulars(title, [row["agent"] + marks[None, row["agent"]] for row in rows], _STATISTICS, cells)
         notes += own
     key = [f"Each task has {results.manifest['seeds']} seeds.", _ABBREVIATIONS]
     key += [_INTERVALS] * bool(table["improvement_low"].notna().any())
-    notes += tables.tuning_notes(results, table["agent"])
+    notes += tables.agent_notes(results, table.to_dict("records"))
     trained = _training([row for board in tables.leaderboards(results) for row in board.rows], results)
     return _document(parts, [*key, *_key(table.to_dict("records")), *dict.fromkeys(notes), *trained])
 
 
 def leaderboards(results: BaseResults, reference: str | None = None) -> str:
     """The leaderboards as one long table, with the reasons for any missing interval below it."""
-    boards = tables.leaderboards(results, reference)
+    boards, marks = tables.leaderboards(results, reference), tables.told_marks(results)
     rows = [row for board in boards for row in board.rows]
     titles = ["Agent", "Mean", "95% interval", "Difference", "Runs"]
     titles += ["Training"] * tables.any_trained(rows, results)
@@ -96,7 +98,8 @@ def leaderboards(results: BaseResults, reference: str | None = None) -> str:
         for row in board.rows:
             width = row["high"] - row["low"]
             span = f"$[{', '.join(_math(wording.number(row[end], width)) for end in ('low', 'high'))}]$"
-            cells = [_stacked(row["agent"], _ROW_TITLE, "l"), _number(wording.mean(row), row["standing"])]
+            name = row["agent"] + marks[board.task, row["agent"]]
+            cells = [_stacked(name, _ROW_TITLE, "l"), _number(wording.mean(row), row["standing"])]
             cells += ["--" if math.isnan(row["low"]) else span, _number(wording.number(row["difference"]))]
             lines.append(_line([*cells, str(row["runs"]), tables.training(row, results)][: len(titles)]))
     lines.append(r"\bottomrule")
@@ -104,7 +107,7 @@ def leaderboards(results: BaseResults, reference: str | None = None) -> str:
         f"Differences are from {reference or 'the leader'}, paired by seed.",
         *_key(rows),
         *tables.interval_notes(rows),
-        *tables.tuning_notes(results, (row["agent"] for row in rows)),
+        *tables.agent_notes(results, rows),
     ]
     lines += [rf"{across}{{\footnotesize {text(note)}}} \\" for note in notes]
     return "\n".join([*lines, r"\end{longtable}", ""])

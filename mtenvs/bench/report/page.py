@@ -13,7 +13,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 
 from mtenvs.bench.report import files, latex, tables, wording
-from mtenvs.bench.report.figures import Figures, Picture
+from mtenvs.bench.report.figures import Picture, ReportFigures
 from mtenvs.bench.report.results import Results, load_results
 from mtenvs.bench.report.sweeps import sweeps_of
 
@@ -43,7 +43,7 @@ def write_report(
         zero: As in `Results.aggregate`.
     """
     folder, results = Path(folder), results or load_results(folder)
-    boards, figures = tables.leaderboards(results, reference), Figures(results)
+    boards, figures = tables.leaderboards(results, reference), ReportFigures(results)
     drawable, sweeps = list(filter(figures.plotter.with_curves, boards)), sweeps_of(results, boards)
     aggregate = reported_aggregate(results, reference, zero)
     parts = tables.aggregate_parts(aggregate)
@@ -74,7 +74,9 @@ def write_report(
         undrawn=len(drawable[max_figures:]) + len(sweeps[max_figures:]),
         font_warning=figures.fonts.warning,
         failures=tables.failure_groups(results.failures),
-        tunings=tables.tunings(results),
+        marks=tables.told_marks(results),
+        agent_notes=tables.agent_notes(results, (row for board in shown for row in board.rows)),
+        tunings=tables.tunings(results.select(tasks=[board.task for board in shown])),
     )
     texts = {"summary.csv": files.as_csv(results.summary), "overview.tex": latex.overview(results)}
     texts["leaderboard.tex"] = latex.leaderboards(results, reference)
@@ -96,7 +98,7 @@ def reported_aggregate(results: Results, reference: str | None, zero: str | None
     return scores.filter(lambda part: (part["tasks"] > 1).sum() > 1)
 
 
-def _profiles(figures: Figures, table: pd.DataFrame, aggregate: pd.DataFrame) -> Iterator[tuple[object, Picture]]:
+def _profiles(figures: ReportFigures, table: pd.DataFrame, aggregate: pd.DataFrame) -> Iterator[tuple[object, Picture]]:
     scores = dict(list(aggregate.groupby(["metric", "higher_is_better"])["agent"]))
     for score, part in table.groupby(["metric", "higher_is_better"]):
         if score in scores:

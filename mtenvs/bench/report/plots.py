@@ -8,21 +8,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from mtenvs.bench.experiment.labels import listed, shown
-from mtenvs.bench.report.drawing import GUIDE, looks, name_axes, set_scale, short, suited_scale, wrapped
+from mtenvs.bench.report.drawing import (
+    GUIDE,
+    LONGEST_NAME,
+    Lines,
+    looks,
+    name_axes,
+    set_scale,
+    short,
+    suited_scale,
+    wrapped,
+)
 from mtenvs.bench.report.statistics import MIN_BAND_SEEDS, band
 from mtenvs.bench.report.summary import BaseResults, Row
-from mtenvs.bench.report.sweeps import Panel, Sweep
+from mtenvs.bench.report.sweeps import Slice, Sweep
 from mtenvs.bench.report.tables import Board, interval_notes
 from mtenvs.bench.report.wording import words
 from mtenvs.core.scores import REGRET, Score
 from mtkernel.arrays import Floats
 
-Lines = dict[str, Line2D]  # What a panel has drawn, by the name for its legend.
-
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
+_CLASSES = {"optimal": "#c9e3cb", "near_optimal": "#e3a72f", "subpar": "#8e2433"}  # Each is darker than the last.
 _MARKS_A_LINE, _MAX_NAMED_POINTS = 4, 8
 
 
@@ -61,7 +72,7 @@ class Plotter:
             ends.append(constant * math.log(steps[-1]))
         set_scale(axes.xaxis, self.xscale or "linear", steps[steps > 0], self.ticks)
         axes.set_xlim(None if self.xscale == "log" else 0, None)
-        scale, positive = self._scale_of(ranked_by, ends), [end for end in ends if end > 0]
+        scale, positive = self.scale_of(ranked_by, ends), [end for end in ends if end > 0]
         if scale == "log" and positive and min(ends) >= 0:
             # Every curve starts near 0, and showing that would squeeze the rest.
             low = min(positive) / (100 if self.xscale == "log" else 4)
@@ -79,7 +90,7 @@ class Plotter:
         means = pd.DataFrame(declared, dtype=float).mean(skipna=False) if ranked_by == REGRET else {}
         return {name: constant for name, constant in means.items() if math.isfinite(constant)}
 
-    def sweep(self, axes: Axes, sweep: Sweep, panel: Panel) -> Lines:
+    def sweep(self, axes: Axes, sweep: Sweep, panel: Slice) -> Lines:
         """The score against a setting. The line of an agent's sweep has the look of its first point."""
         drawn = [(name, line, self.looks[line[0][1]["agent"]]) for name, line in panel.agents.items()]
         drawn += [(name, line, GUIDE) for name, line in panel.references.items()]
@@ -149,6 +160,38 @@ class Plotter:
         name_axes(axes, f"{words(first['metric'])} relative to {first['reference']}", share)
         return lines
 
+    def breakdown(self, axes: Axes, rows: list[Row], quantity: str, as_shares: bool) -> Lines:
+        """A bar for each agent of its "pulls" or its "regret" by class of action.
+
+        The panel of the pulls names the classes and the agents, and serves as the legend of their curves.
+        """
+        parts = np.array([[row[f"{quantity}_{name}"] for row in rows] for name in _CLASSES])
+        parts = 100 * parts / np.maximum(parts.sum(axis=0), 1e-300) if as_shares else parts
+        ends = parts.cumsum(axis=0)
+        for starts, stops, (name, colour) in zip(ends - parts, ends, _CLASSES.items(), strict=True):
+            boxes = [
+                [(start, place - 0.35), (stop, place - 0.35), (stop, place + 0.35), (start, place + 0.35)]
+                for place, (start, stop) in enumerate(zip(starts, stops, strict=True))
+            ]
+            bars = PolyCollection(boxes, facecolors=colour, linewidths=0, label=name.replace("_", "-"))
+            axes.add_collection(bars, autolim=False)
+        axes.grid(False)
+        axes.set(yticks=[], xlim=(0, 100 if as_shares else ends.max() or 1), ylim=(max(len(rows), 6) - 0.5, -0.5))
+        axes.set_xlabel(f"share of {quantity} (%)" if as_shares else quantity)
+        set_scale(axes.xaxis, "linear", (), 3)
+        if quantity == "pulls":
+            corner = ScaledTranslation(0, 0, axes.transAxes)  # type: ignore[arg-type]
+            beside = blended_transform_factory(axes.figure.dpi_scale_trans + corner, axes.transData)  # x is in inches.
+            for place, row in enumerate(rows):
+                key = Line2D([-0.45, -0.26, -0.07], [place] * 3, markevery=[1], **self.looks[row["agent"]])
+                axes.add_artist(key).set(transform=beside, clip_on=False, in_layout=False)
+                axes.text(
+                    -0.52, place, short(row["agent"], LONGEST_NAME), transform=beside, ha="right", va="center_baseline"
+                )
+            legend = axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, handlelength=1, borderaxespad=0)
+            legend.set_in_layout(False)  # It reaches over the next panel.
+        return {}
+
     def _join_settings(self, axes: Axes, pairs: list[tuple[Row, Row]]) -> None:
         """An agent that is listed at several settings, as when each is tuned apart, gets a thin line through them."""
         points = defaultdict(list)
@@ -178,13 +221,14 @@ class Plotter:
 
     def _set_y(self, axes: Axes, ranked_by: Score, rows: list[Row]) -> None:
         means = [row["mean"] for row in rows]
-        set_scale(axes.yaxis, scale := self._scale_of(ranked_by, means), means, self.ticks + 1)
+        set_scale(axes.yaxis, scale := self.scale_of(ranked_by, means), means, self.ticks + 1)
         if scale == "log" and (finite := list(filter(math.isfinite, means))) and min(finite) > 0:
             # An interval that reaches down to 0 must not stretch the axis.
             axes.autoscale_view()
             axes.set_ylim(max(axes.get_ylim()[0], min(finite) / 4), None)
 
-    def _scale_of(self, ranked_by: Score, means: list[float]) -> str:
+    def scale_of(self, ranked_by: Score, means: list[float]) -> str:
+        """The scale of the vertical axis for these means."""
         return self.yscale or ("linear" if ranked_by.higher_is_better else suited_scale(means))
 
     def _of(self, row: Row, column: str) -> np.ndarray:

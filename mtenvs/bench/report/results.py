@@ -104,13 +104,13 @@ class Results(BaseResults):
 
     def plot_curves(self, *, rates: bool = False, **layout: Unpack[Layout]) -> "PaperFigure":
         """Each agent's score over time, with a panel a task. `rates` adds the curves C ln t that the task declares."""
-        from mtenvs.bench.report.paper import Paper
+        from mtenvs.bench.report.figures import Paper
 
         return Paper(self, **layout).curves(rates)
 
     def plot_sweep(self, setting: str | None = None, **layout: Unpack[Layout]) -> "PaperFigure":
         """The score against a swept setting of the tasks or of an agent. It needs no name if there is only one."""
-        from mtenvs.bench.report.paper import Paper
+        from mtenvs.bench.report.figures import Paper
 
         return Paper(self, **layout).sweep(setting)
 
@@ -120,7 +120,7 @@ class Results(BaseResults):
         "worst" stands for the ranking score's worst seed. An agent's several settings are joined, and an agent
         that has no `x` is a level line.
         """
-        from mtenvs.bench.report.paper import Paper
+        from mtenvs.bench.report.figures import Paper
 
         return Paper(self, **layout).scores(x, y)
 
@@ -128,7 +128,7 @@ class Results(BaseResults):
         self, reference: str | None = None, *, zero: str | None = None, **layout: Unpack[Layout]
     ) -> "PaperFigure":
         """The performance profile, as `profile` gives it."""
-        from mtenvs.bench.report.paper import Paper
+        from mtenvs.bench.report.figures import Paper
 
         return Paper(self, **layout).profile(self.select(tasks=layout.get("tasks")).profile(reference, zero=zero))
 

@@ -11,8 +11,8 @@ from mtenvs.core.scores import REGRET, REWARD, Score
 Line = list[tuple[object, Row]]  # Each point is a value of the setting, and the summary's row there.
 
 
-class Panel(NamedTuple):
-    """A line for each agent, and one for each of the task's reference scores."""
+class Slice(NamedTuple):
+    """A sweep at one value of the other settings: a line for each agent, and one for each reference score."""
 
     agents: dict[str, Line]
     references: dict[str, Line]
@@ -24,7 +24,7 @@ class Sweep(NamedTuple):
     group: str
     setting: str
     ranked_by: Score
-    panels: dict[str, Panel]
+    panels: dict[str, Slice]
 
     @property
     def rows(self) -> list[Row]:
@@ -34,8 +34,8 @@ class Sweep(NamedTuple):
 
 def sweeps_of(results: BaseResults, boards: list[Board]) -> list[Sweep]:
     """Every sweep of the experiment's tasks and agents."""
-    found: dict[tuple[str, str, Score], dict[str, Panel]] = defaultdict(
-        lambda: defaultdict(lambda: Panel(defaultdict(list), defaultdict(list)))
+    found: dict[tuple[str, str, Score], dict[str, Slice]] = defaultdict(
+        lambda: defaultdict(lambda: Slice(defaultdict(list), defaultdict(list)))
     )
     references = {score: _references(results, score) for score in {board.ranked_by for board in boards}}
     for board in boards:

@@ -1,7 +1,9 @@
 """The summary as leaderboards, with the columns and notes that the page, the terminal and LaTeX all show."""
 
+import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,6 +22,9 @@ AGGREGATE_TITLES = {
     "improvement": "Probability of improvement",
 }
 TRAINING = ("metrics.training_steps", "metrics.training_seconds")
+
+# What an agent may be told of an instance that a learner could not know, with its words and its mark.
+TOLD = {"epsilon": ("ε", "†"), "theta_length": ("the length of θ", "§"), "truth": ("the truth", "‡")}
 
 
 class Board(NamedTuple):
@@ -116,6 +121,23 @@ def tuning_notes(results: BaseResults, agents: Iterable[str]) -> list[str]:
             kind = "Tuned for each task" if tuning.get("task") else "Tuned once, with one setting for all tasks"
             kinds.setdefault(kind, {})[agent["label"]] = None
     return [f"{kind}: {', '.join(labels)}." for kind, labels in kinds.items()]
+
+
+def told_marks(results: BaseResults) -> dict[tuple[str | None, str], str]:
+    """The marks of each task and agent for what it was told. With None as the task, they are those on any task."""
+    names = defaultdict(set)
+    for task, agent, told in results.runs[["task", "agent", "told"]].dropna().drop_duplicates().itertuples(index=False):
+        for key in (task, agent), (None, agent):
+            names[key].update(json.loads(told))
+    marks = {key: "".join(mark for name, (_, mark) in TOLD.items() if name in own) for key, own in names.items()}
+    return defaultdict(str, marks)
+
+
+def agent_notes(results: BaseResults, rows: Iterable[Row]) -> list[str]:
+    """What a table of these rows must say of its agents: what their marks mean, and how they were tuned."""
+    agents, marks = [row["agent"] for row in rows], told_marks(results)
+    used = "".join(marks[None, agent] for agent in agents)
+    return [f"{mark} Told {what}." for what, mark in TOLD.values() if mark in used] + tuning_notes(results, agents)
 
 
 def as_listed(board: Board) -> list[Row]:

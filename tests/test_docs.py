@@ -34,6 +34,8 @@ LOOPBACK = {
 def test_code_blocks_run(page, in_process, tmp_path, monkeypatch, request):
     if page.stem in AS_PYTHON:
         request.getfixturevalue("uncompiled")
+    if page.stem == "clusters":
+        pytest.importorskip("dask_jobqueue")
     monkeypatch.chdir(tmp_path)
     for name, script in SLURM.items():
         (tmp_path / name).write_text(script)

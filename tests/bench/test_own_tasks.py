@@ -65,6 +65,7 @@ steps = 20
 """
 
 
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
 def test_own_code_runs_from_a_file_and_an_edit_reruns_its_tasks(inline, tmp_path):
     def scores_and_rows():
         run(tmp_path / "e.toml", tmp_path / "out")

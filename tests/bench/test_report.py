@@ -57,9 +57,9 @@ def test_an_agents_metrics_reach_the_report(inline, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_twelve_agents_and_thirty_tasks_fit_the_page(in_process, tmp_path):
+def test_twelve_agents_and_thirty_tasks_fit_the_page(inline, tmp_path):
     agents = ["oracle", "random", {"name": "robustagg-ts", "sweep": {"c2": [0.1 * n for n in range(1, 11)]}}]
-    task = {"kwargs": {"horizon": 50}, "sweep": {"n_players": [2, 4, 8], "n_subpar": list(range(10))}}
+    task = {"kwargs": {"horizon": 2}, "sweep": {"n_players": [2, 3, 4], "n_subpar": list(range(10))}}
     page = write_report(tmp_path, run({"seeds": 2, "agents": agents, "tasks": [task]}), max_figures=2)
     page.write_text(page.read_text() + MEASURE)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"

@@ -144,7 +144,7 @@ def test_the_users_files_are_not_replaced(tmp_path, name):
     (tmp_path / "figures").mkdir()
     (tmp_path / name).write_text("task,agent,regret,mine")
     with pytest.raises(ValueError, match=f"{name} was not written by mtenvs"):
-        write_report(tmp_path, made_up(rewarded, sizes=[4]))
+        write_report(tmp_path, made_up(rewarded, sizes=[4]), max_figures=name.count("figures"))
     assert [path.read_text() for path in tmp_path.rglob("*.*")] == ["task,agent,regret,mine"]
 
 
@@ -159,10 +159,10 @@ def test_only_our_own_figures_are_removed(tmp_path):
 def test_a_format_1_folder_gives_the_same_means(tmp_path):
     folder = shutil.copytree(FIXTURES / "format-1", tmp_path / "out")
     before = pd.read_csv(folder / "summary.csv").dropna(axis=1).filter(regex="^(?!.*(low|high|unidentifiable))")
-    write_report(folder)
+    write_report(folder, max_figures=1)
     pd.testing.assert_frame_equal(pd.read_csv(folder / "summary.csv")[before.columns], before)
     (folder / "summary.csv").write_text("mine")
-    assert CliRunner().invoke(app, ["report", str(folder)]).exit_code == 2
+    assert CliRunner().invoke(app, ["report", str(folder), "--max-figures", "0"]).exit_code == 2
     assert load_results(folder).versions["python"]
 
 

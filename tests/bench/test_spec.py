@@ -13,6 +13,8 @@ def from_text(tmp_path, text):
 
 @pytest.mark.parametrize("name", SUITES)
 def test_built_in_suites_are_valid(name):
+    if "sb3" in SUITES[name].read_text("utf-8"):
+        pytest.importorskip("stable_baselines3")
     assert len(planned(name)) >= 5
 
 

@@ -103,6 +103,11 @@ def test_what_a_script_has_set_in_its_modules_is_played(imported, tmp_path, act,
     assert runs("lab:Agent")["regret"][0] == 0
 
 
+def test_objects_that_differ_in_each_import_do_not_keep_a_class_from_resuming(imported):
+    lab = imported("return [0]", "import datetime\nUNSEEDED, START = np.random.default_rng(), datetime.datetime.now()")
+    assert key(lab.Agent) == key(importlib.reload(lab).Agent)
+
+
 def test_all_agents_meet_the_same_task(imported):
     lab = imported("return [1]", "def family():\n    return [[0.9, 0.9 - ARM / 10]]")
     lab.ARM = 5
@@ -176,9 +181,12 @@ HERE, NAMES = pathlib.Path(__file__).parent, {"a", "b", "c", "d"}
 class Mine:
     n_players: int
     arms: list[int] = dataclasses.field(default_factory=list)
+    @functools.cached_property
+    def action(self) -> list[int]:
+        return [ARM] * self.n_players
     def act(self, observation: np.ndarray) -> list[int]:
         assert HERE and NAMES and randrange
-        return [ARM] * self.n_players
+        return self.action
     def update(self, *step: object) -> None:
         pass
 
@@ -213,6 +221,18 @@ def test_a_scripts_agents_are_played_and_have_the_same_keys_in_another_process_a
     assert here["key"].tolist() == python(tmp_path / "script.py", cwd=tmp_path).stdout.split()
     script.ARM = 1
     assert not set(here["key"]) & {cell.key for cell in planned(experiment | {"agents": script.AGENTS})}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs annotations that are evaluated on first use")
+def test_a_script_may_annotate_with_names_that_it_never_imports():
+    text = SCRIPT.replace("np.ndarray) ->", "Absent) ->").replace("arms: list[int]", "arms: list[Absent]")
+    exec(text, script := {"__name__": "__main__", "__file__": "script.py"})
+    assert runs(script["Mine"])["regret"].tolist() == pytest.approx([8])
+
+
+def test_what_a_module_draws_for_itself_is_the_same_in_all_runs(imported):
+    imported("return [TABLE[randint(1)]]", "TABLE = [randint(3)]")
+    assert runs("lab:Agent", seeds=8)["regret"].nunique() == 1
 
 
 def test_a_torch_module_counts_by_its_weights():

@@ -25,7 +25,8 @@ def note(pid):
 class Mine:
     def __init__(self, seed, fault=None, child=False):
         if child:
-            note(subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"]).pid)
+            command = [sys.executable, "-S", "-c", "import time; time.sleep(600)"]
+            note(subprocess.Popen(command, start_new_session=(seed, fault) == (0, "hang")).pid)
         note(os.getpid())
         if seed == 0 and fault == "hang":
             import ctypes

@@ -3,6 +3,7 @@
 import copyreg
 import dis
 import hashlib
+import inspect
 import io
 import pickle
 import sys
@@ -18,6 +19,9 @@ import cloudpickle
 from mtenvs.bench.experiment.paths import Roots, within
 from mtenvs.bench.experiment.user_code import module_named_by
 from mtkernel.jit import Dispatcher
+
+if sys.version_info >= (3, 14):
+    import annotationlib
 
 # Each process has its own of these, so they go by name. A copy of a global generator would escape the run's seed.
 _OWN_NAMES = "random:random.__self__", "numpy.random:rand.__self__", "os:environ"
@@ -39,6 +43,13 @@ def dumps(value: object) -> bytes:
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, cached_property):  # Up to Python 3.11 it holds a lock.
+            return cached_property, (value.func,), {"attrname": value.attrname}
+        if sys.version_info >= (3, 14) and isinstance(value, FunctionType):
+            try:
+                inspect.get_annotations(value)
+            except NameError:  # Python now allows this, but cloudpickle evaluates them.
+                value.__annotations__ = inspect.get_annotations(value, format=annotationlib.Format.STRING)
         return (resolve_name, (name,)) if (name := PROCESS_OWN.get(id(value))) else super().reducer_override(value)
 
 

@@ -17,12 +17,17 @@ from mtenvs.bench.experiment.user_code import Source
 
 Address = tuple[str, str]  # A module, class or function, as in "lab:Agent.act", and the name of a value in it.
 
+_OF_PLAIN_DATA = {"__main__", "argparse", "builtins", "collections", "copyreg", "enum", "numpy", "pathlib", "types"}
+
 
 class ModuleValues(NamedTuple):
     """The values in some modules, and in the classes and functions that those define."""
 
     modules: tuple[str, ...]
     digests: dict[Address, str | None]
+    # A digest of the plain data among them, for a run's key. Other objects, such as an environment without a seed,
+    # often differ in each process and have no part in a run, so they are left to the seed that is played again.
+    of_plain_data: str
     content: bytes  # One pickle of all that can be pickled, so that two names for one object stay so.
     roots: Roots
 
@@ -33,20 +38,21 @@ class ModuleValues(NamedTuple):
         for name in modules:
             _require_current_code(name, sources[name])
         values = _values(modules)
-        digests = {address: _digest(value, roots) for address, value in values.items()}
-        return cls(modules, digests, dumps({key: value for key, value in values.items() if _pickles(value)}), roots)
+        found = {address: _fingerprint(value, roots) for address, value in values.items()}
+        digests = {address: own.digest if own else None for address, own in found.items()}
+        plain = {
+            address: own.digest for address, own in found.items() if own and _is_plain(own.modules - sources.keys())
+        }
+        content = dumps({address: value for address, value in values.items() if _pickles(value)})
+        return cls(modules, digests, Fingerprint(plain).digest, content, roots)
 
     def restore(self) -> None:
         """Import the modules, and replace each value that the import did not give."""
         for name in self.modules:
             import_module(name)
         fresh, owners = _values(self.modules), dict(pair for name in self.modules for pair in _owners_in(name))
-        changed = [
-            address
-            for address, digest in self.digests.items()
-            if address[0] in owners
-            and not (digest and address in fresh and _digest(fresh[address], self.roots) == digest)
-        ]
+        found = {address: own.digest for address, value in fresh.items() if (own := _fingerprint(value, self.roots))}
+        changed = [key for key, digest in self.digests.items() if key[0] in owners and found.get(key, "") != digest]
         values = pickle.loads(self.content) if changed else {}
         for owner, name in changed:
             if (owner, name) not in values:
@@ -97,10 +103,14 @@ def _inside(path: str, name: str) -> str:
     return f"{path}{name}" if path.endswith(":") else f"{path}.{name}"
 
 
-def _digest(value: object, roots: Roots) -> str | None:
+def _fingerprint(value: object, roots: Roots) -> Fingerprint | None:
     with suppress(Exception):  # A list may hold itself, for example.
-        return Fingerprint(value, roots).digest
+        return Fingerprint(value, roots)
     return None
+
+
+def _is_plain(modules: Iterable[str]) -> bool:
+    return all(name.partition(".")[0] in _OF_PLAIN_DATA and not name.startswith("numpy.random") for name in modules)
 
 
 def _pickles(value: object) -> bool:

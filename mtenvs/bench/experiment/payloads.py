@@ -100,7 +100,9 @@ class Packer:
         from_script = self._from_script.union(self._modules.sources(found.modules))
         values = self._values(tuple(name for name in sources if name in from_script))
         texts = [(name, source.text) for name, source in sources.items()]
-        digest = Fingerprint([found.digest, plugins, texts, values.digests, self._paths.named_files(settings)]).digest
+        digest = Fingerprint(
+            [found.digest, plugins, texts, values.of_plain_data, self._paths.named_files(settings)]
+        ).digest
 
         packages = {name.partition(".")[0] for name in needed.union(*(own.imports for own in sources.values()))}
         libraries = packages - sources.keys() - _NO_OTHER_LIBRARY

@@ -61,7 +61,7 @@ class _Runs:
     def __init__(self, request: Request, data: Payload, task: Payload, agent: Payload) -> None:
         self._request, self._data, self._task, self._agent = request, data, task, agent
         self._kernels = {} if data.has_user_code or task.has_user_code or agent.has_user_code else self._library_kernels
-        self._generators = Generators([data, task, agent], (request.block or request.seeds)[0])
+        self._generators = Generators([data, task, agent])
 
     def alone(self, seed: int, may_batch: bool = False) -> list[Row]:
         try:

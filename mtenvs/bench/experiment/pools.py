@@ -179,7 +179,6 @@ def _execute_on_cluster(launch: _Launch, source: str, job: Job, digests: list[li
     ]
     answers = _execute(launch, job._replace(calls=calls), lambda *slow: get_worker().log_event(launch.id, slow))
     # Only this machine knows its own paths.
-    failures = [row for answer in answers for row in answer.get("rows", [answer]) if "message" in row]
-    for row in failures:
+    for row in (row for answer in answers for row in answer.get("rows", [answer]) if "message" in row):
         row["message"] = Paths().hide(row["message"])
     return answers

@@ -18,20 +18,20 @@ from mtenvs.bench.play.reseeding import reseed
 from mtkernel.jit import seed_numba
 
 # Seeds lie below 2**62. With the same one as its environment, an agent would repeat the draws of its instance.
-_FOR_THE_ENVIRONMENT, _AFTER_AN_IMPORT = 2**63 + 2**31, 2**40 + 2**30
+_FOR_THE_ENVIRONMENT, _FOR_IMPORTS, _AFTER_AN_IMPORT = 2**63 + 2**31, 2**62 + 2**29, 2**40 + 2**30
 
 
 class Generators:
-    """Imports the user's modules afresh for a run with this seed, and keeps each generator's first state."""
+    """Imports the user's modules afresh for a run, and keeps each generator's first state."""
 
-    def __init__(self, payloads: Sequence[Payload], seed: int) -> None:
+    def __init__(self, payloads: Sequence[Payload]) -> None:
         self._first: dict[int, tuple[Any, object]] = {}
-        self._seed = seed
+        self._seed = _FOR_IMPORTS  # What a module draws for itself is then the same in all runs.
         if any(payload.sources for payload in payloads):
             if "torch" in libraries_of(payloads):
                 with suppress(ImportError):
                     import_module("torch")  # It must be there to be seeded, since a module may build a network.
-            _seed_globals(seed)
+            _seed_globals(self._seed)
         import_afresh(payloads)
         self._add(_held_by_modules())
         copies.on_import = self._after_import

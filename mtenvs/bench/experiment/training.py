@@ -137,7 +137,7 @@ def train(is_short: bool, recipe: Payload) -> Row:
     from mtenvs.bench import training
 
     import_module("mtagents.sb3.training")  # What it imports must be there to be seeded.
-    generators = Generators([recipe], 0)
+    generators = Generators([recipe])
     (task, (agent, params), settings), parts = recipe.open_with_parts()
     generators.seed(seed := settings.pop("seed"), parts)
     use_one_thread()

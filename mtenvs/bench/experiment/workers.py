@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import glob
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,8 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -83,9 +85,10 @@ class Worker:
                 kill_process_tree(self._process)
                 return
             # A worker that is still starting has no group yet, and one that has died may have left children in it.
-            for kill in [os.kill, os.killpg] if self._process.is_alive() else [os.killpg]:
+            alive = _family(self._process.pid) if self._process.is_alive() else ()
+            for pid in [*alive, -self._process.pid]:  # A negative id stands for a group.
                 with suppress(ProcessLookupError, PermissionError):
-                    kill(self._process.pid, signal.SIGKILL)
+                    os.kill(pid, signal.SIGKILL)
             self._process.join()
 
     def _wait(self, call: Call, running: bool, timeout: float, on_slow: OnSlow) -> Row | None:
@@ -113,6 +116,19 @@ def answer(function: Callable[..., Row], payloads: Sequence[Payload]) -> Row:
         return function(*payloads)
     except (Exception, SystemExit):
         return unfinished(traceback.format_exc())
+
+
+def _family(pid: int) -> Iterator[int]:
+    """A process, and on Linux its descendants, which may have left its group."""
+    children = defaultdict(list)
+    for path in glob.glob("/proc/[0-9]*/stat"):
+        with suppress(OSError, IndexError), open(path, "rb") as file:
+            own, _, rest = file.read().rpartition(b") ")
+            children[int(rest.split()[1])].append(int(own.split()[0]))
+    waiting = [pid]
+    while waiting:
+        yield (pid := waiting.pop())
+        waiting += children[pid]
 
 
 def _serve(connection: Connection, lifeline: Connection, folder: str) -> None:

@@ -60,7 +60,7 @@ def tutorial() -> None:
     assert isinstance(figure, PaperFigure) and isinstance(instance, BanditInstance)
     save(figure, PICTURES / "first-steps.svg")
     save(
-        compose([Panel("", partial(gaps, instance=instance))], 1, 6.8, 3.0, fonts=FallbackFonts()),
+        compose([Panel("", partial(gaps, instance=instance))], 1, 6.2, 2.9, fonts=FallbackFonts()),
         PICTURES / "gaps.svg",
     )
 
@@ -69,7 +69,7 @@ def gaps(axes: Axes, instance: BanditInstance) -> Lines:
     """The tutorial's means, with ε, one of player 0's gaps, and the line below which an arm is subpar."""
     means, arms, lines = instance.means, np.arange(instance.n_arms), Lines()
     for player, (colour, marker) in enumerate([("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "^")]):
-        [lines[f"player {player}"]] = axes.plot(arms + 0.1 * (player - 1), means[player], marker, color=colour)
+        [lines[f"player {player}"]] = axes.plot(arms + 0.1 * (player - 1), means[player], marker, color=colour, ms=5)
 
     def measure(x: float, low: float, high: float, text: str) -> None:
         axes.annotate("", (x, low), (x, high), arrowprops={"arrowstyle": "<->", "shrinkA": 0, "shrinkB": 0})

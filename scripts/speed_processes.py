@@ -114,7 +114,8 @@ def cold_run() -> Iterator[Limit]:
 
         def seconds(name: str, code: Path) -> float:
             settings = {"PYTHONPATH": f"{code}{os.pathsep}{code / 'agents'}", "NUMBA_CACHE_DIR": f"{scratch}/{name}"}
-            return run_python("-P", "-m", "mtenvs", "run", "--out", f"{scratch}/{name}-results", **settings).wall
+            options = "--seeds", "10", "--out", f"{scratch}/{name}-results"  # The releases' defaults differ.
+            return run_python("-P", "-m", "mtenvs", "run", *options, **settings).wall
 
         pairs = [(seconds(f"before-{turn}", release), seconds(f"now-{turn}", root)) for turn in range(3)]
         before, now = map(min, zip(*pairs, strict=True))

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("inline")
 
 KWARGS = {"means": [[0.9, 0.4, 0.1]], "horizon": 10}
 BASE = """
-import collections, dataclasses, enum, os, random, threading, types
+import collections, dataclasses, enum, os, random, threading, types, weakref
 import numpy as np
 from random import randrange
 from numpy.random import randint
@@ -36,6 +36,7 @@ class Config:
 ARM, KNOBS, SHIFT, QUEUE = 0, {"arms": [0]}, np.zeros(1, int), collections.deque([0])
 CONFIG, NESTED = Config(), types.SimpleNamespace(inner=types.SimpleNamespace(arm=0))
 LOCK, GUARDED, NOTHING = threading.Lock(), types.SimpleNamespace(arm=0, lock=threading.Lock()), object()
+GONE = weakref.proxy(set())
 rng, own = np.random.default_rng(0), random.Random(0)
 
 def helper():

@@ -39,12 +39,12 @@ class ModuleValues(NamedTuple):
             _require_current_code(name, sources[name])
         values = _values(modules)
         found = {address: _fingerprint(value, roots) for address, value in values.items()}
-        digests = {address: own.digest if own else None for address, own in found.items()}
+        sent = {address: value for address, value in values.items() if _pickles(value)}
+        digests = dict.fromkeys(sent) | {address: own.digest for address, own in found.items() if own}
         plain = {
             address: own.digest for address, own in found.items() if own and _is_plain(own.modules - sources.keys())
         }
-        content = dumps({address: value for address, value in values.items() if _pickles(value)})
-        return cls(modules, digests, Fingerprint(plain).digest, content, roots)
+        return cls(modules, digests, Fingerprint(plain).digest, dumps(sent), roots)
 
     def restore(self) -> None:
         """Import the modules, and replace each value that the import did not give."""
@@ -81,7 +81,7 @@ def _owners_in(module: str) -> Iterator[tuple[str, Any]]:
         yield path, owner
         for name, member in _members(owner).items():
             code = member.__func__ if type(member) in (staticmethod, classmethod) else member
-            if isinstance(code, type | FunctionType) and f"{code.__module__}:{code.__qualname__}" == _inside(
+            if issubclass(type(code), type | FunctionType) and f"{code.__module__}:{code.__qualname__}" == _inside(
                 path, name
             ):
                 waiting.append((_inside(path, name), code))

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
-from types import FunctionType, ModuleType
+from logging import Logger
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from mtenvs.bench.experiment.fingerprint import PROCESS_OWN
 from mtenvs.bench.experiment.payloads import Payload, import_afresh, libraries_of
 from mtenvs.bench.experiment.user_code import copies
 from mtenvs.bench.play.reseeding import reseed
-from mtkernel.jit import seed_numba
+from mtkernel.jit import Dispatcher, seed_numba
 
 # Seeds lie below 2**62. With the same one as its environment, an agent would repeat the draws of its instance.
 _FOR_THE_ENVIRONMENT, _FOR_IMPORTS, _AFTER_AN_IMPORT = 2**63 + 2**31, 2**62 + 2**29, 2**40 + 2**30
@@ -60,7 +61,7 @@ class Generators:
         """Returns the generators among them that are new."""
         torch = sys.modules.get("torch")
         kinds = np.random.BitGenerator, random.Random, *([torch.Generator] if torch else [])
-        found = [part for part in parts if isinstance(part, kinds) and not isinstance(part, random.SystemRandom)]
+        found = [part for part in parts if issubclass(type(part), kinds) and type(part) is not random.SystemRandom]
         new = [part for part in found if id(part) not in self._first and id(part) not in PROCESS_OWN]
         self._first |= {id(part): (part, part.__reduce__()[2]) for part in new}
         return new
@@ -87,13 +88,17 @@ def _seed_globals(seed: int) -> None:
 
 
 def _held_by_modules() -> Iterator[object]:
-    """Every object that the user's imported modules lead to, short of the libraries' own code."""
-    waiting: list[Any] = [vars(sys.modules[name]) for name in copies.sources if name in sys.modules]
-    seen = {*PROCESS_OWN, id(sys.modules), id(vars(sys.modules["builtins"]))}
+    """Every object that the user's imported modules lead to, short of the libraries' own code and modules."""
+    modules = [vars(sys.modules[name]) for name in copies.sources if name in sys.modules]
+    waiting: list[Any] = [value for own in modules for name, value in own.items() if not name.startswith("__")]
+    seen, homes = {*PROCESS_OWN, *map(id, modules)}, {*copies.sources, "__main__"}
     while waiting:
-        if id(part := waiting.pop()) in seen or isinstance(part, ModuleType):
+        # `isinstance` would ask a proxy for its class, which may run any code.
+        kind = type(part := waiting.pop())
+        if id(part) in seen or issubclass(kind, ModuleType | FrameType | Dispatcher | Logger):
             continue
         seen.add(id(part))
-        if not isinstance(part, type | FunctionType) or part.__module__ in (*copies.sources, "__main__"):
+        is_a_librarys = issubclass(kind, type | FunctionType) and part.__module__ not in homes
+        if not is_a_librarys and not (kind is dict and part.get("__spec__")):
             yield part
             waiting += gc.get_referents(part)

@@ -32,6 +32,8 @@ def in_process(monkeypatch):
     from inline_pool import InlinePool
 
     monkeypatch.setattr("mtenvs.bench.experiment.runner.LocalPool", InlinePool)
+    for kept in ("_library_kernels", "_environments"):  # Another test may have bound them as Python.
+        monkeypatch.setattr(f"mtenvs.bench.experiment.playing._Runs.{kept}", {})
     monkeypatch.setattr(InlinePool, "jobs", [])
     monkeypatch.setattr(InlinePool, "upgrades", {})
     return InlinePool

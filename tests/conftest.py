@@ -24,3 +24,29 @@ def interpreted(monkeypatch):
     sweeper.cache_clear()
     yield
     sweeper.cache_clear()
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Experiments do their jobs in this process."""
+    from inline_pool import InlinePool
+
+    monkeypatch.setattr("mtenvs.bench.experiment.runner.LocalPool", InlinePool)
+    for kept in ("_library_kernels", "_environments"):  # Another test may have bound them as Python.
+        monkeypatch.setattr(f"mtenvs.bench.experiment.playing._Runs.{kept}", {})
+    monkeypatch.setattr(InlinePool, "jobs", [])
+    monkeypatch.setattr(InlinePool, "upgrades", {})
+    return InlinePool
+
+
+@pytest.fixture
+def inline(in_process, interpreted):
+    """The same, with kernels as Python."""
+    return in_process
+
+
+@pytest.fixture
+def uncompiled(interpreted, monkeypatch):
+    """Kernels run as Python, here and in the processes that the test starts."""
+    monkeypatch.setattr("numba.core.config.reload_config", lambda: None)  # It would keep the switch for later tests.
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")

@@ -44,9 +44,10 @@ class Resampler(HoldsKernels):
         if len(pool) > 1:
             self._require_variety()
         self.instances = PerCopy(self._sampler.blank(copies) if self._sampler else blank_rows(example, copies))
-        # Without a sampler each instance is built in Python, so a pool that fits in memory is built only once.
-        size = len(pool) if not self._sampler and len(pool) * n_bytes(example) <= _CACHE_BYTES else 0
-        self._cache, self._is_cached = blank_rows(example, size), np.zeros(size, bool)
+        # A family may be slow, so a pool that fits in memory is drawn only once.
+        size = len(pool) if len(pool) * n_bytes(example) <= _CACHE_BYTES else 0
+        self._cache = self._sampler.blank(size) if self._sampler and size else blank_rows(example, size)
+        self._is_cached = np.zeros(size, bool)
 
     def start_at(self, copies: Sequence[int], seeds: Sequence[int]) -> None:
         """Let the next draw give these copies the instances that belong to these seeds of a reset."""
@@ -59,9 +60,6 @@ class Resampler(HoldsKernels):
         rows = np.flatnonzero(chosen)
         places = self._places[rows]
         self.seeds[rows] = seeds = self._pool.at(places) if wanted is None else wanted[rows]
-        if self._sampler:
-            self._sampler.fill(seeds, rows, self.instances.dynamics)
-            return
         if len(self._is_cached) and wanted is None:
             missing = np.unique(places[~self._is_cached[places]])
             self._cache = self._built_into(self._cache, missing, self._pool.at(missing))
@@ -81,6 +79,9 @@ class Resampler(HoldsKernels):
         return self._latest[1]
 
     def _built_into(self, stacked: tuple[object, ...], rows: Ints, seeds: Ints) -> tuple[object, ...]:
+        if self._sampler:
+            self._sampler.fill(seeds, rows, stacked)
+            return stacked
         built = (self.problem_of(seed).dynamics() for seed in seeds.tolist())
         for start in range(0, len(rows), _BLOCK):
             stacked = put_rows(stacked, rows[start : start + _BLOCK], stack(list(islice(built, _BLOCK))))

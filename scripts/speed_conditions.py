@@ -58,9 +58,9 @@ def conditions() -> Iterator[Row]:
         yield Row(f"{title}: team step, a player", step_seconds(gym.make(BANDIT, **arguments)) / players, "FrozenLake")
         parallel = parallel_step_seconds(pettingzoo.make("parallel", BANDIT, **arguments)) / players
         yield Row(f"{title}: parallel step, a player", parallel, "rock-paper-scissors", 2)
-        copies, promised = min(4096, 100_000 // players), 3 * (name == "resampling" and size["n_arms"] == 10)
+        copies = min(4096, 100_000 // players)
         vector = _episode_seconds(gym.make_vec(BANDIT, copies, **arguments)) / copies / players
-        yield Row(f"{title}: team vector, a pull", vector, "gymnax", promised)
+        yield Row(f"{title}: team vector, a pull", vector, "gymnax")
     for size, (name, peer) in itertools.product(SIZES[1:], (("hier-ts", "Thompson"), ("robustagg", "UCB"))):
         rounds = 10**6 // size["n_players"]
         for title, condition, params in LEARNING:
@@ -70,13 +70,14 @@ def conditions() -> Iterator[Row]:
 
 
 def many_instances() -> Iterator[Limit]:
-    """What resampling adds to a vector's step, what a batch saves, and the time of a data set."""
+    """What a resampled instance costs, what a batch saves, and the time of a data set."""
     for size, copies in itertools.product(SIZES[:2], (16, 4096)):
         plain, drawn = (
             _episode_seconds(gym.make_vec(BANDIT, copies, horizon=100, resample=resample, **size))
             for resample in (False, True)
         )
-        yield Limit(f"{copies} copies of {size_title(size)}: a step with resampling", drawn / plain, "×", 2)
+        added = (drawn - plain) * 101 / copies
+        yield Limit(f"{copies} copies of {size_title(size)}: a resampled instance", added * 10**6, "µs", 200)
     for size in SIZES[:2]:
         env = gym.make(BANDIT, horizon=1000, **size)
         batch = seconds_per_call(lambda: evaluate_many(BatchedUCB, env, range(32))) / 32  # noqa: B023

@@ -1,4 +1,7 @@
-"""Families of bandit instances. Each shuffles its arms, since learners break ties toward the lowest."""
+"""Families of bandit instances. Each shuffles its arms, since learners break ties toward the lowest.
+
+A family returns the means, or an instance where it also declares the ε that learners are told.
+"""
 
 from collections.abc import Callable
 
@@ -7,20 +10,18 @@ from numpy.random import Generator
 
 from mtenvs.bandit.instance import BanditInstance, checked_sizes
 from mtenvs.bandit.lower_bounds import gap_dependent, lower_bound, small_gap, unknown_epsilon
-from mtenvs.bandit.recipes import Banded, Grouped, Independent, Outlying, Shuffled
-from mtenvs.bandit.sampling import Plan, planned
-from mtenvs.bandit.sampling import Sampler as Sampler
-from mtenvs.bandit.sampling import sampler as sampler
 from mtkernel import checks
+from mtkernel.arrays import Floats
 
 
-@planned
-def paper(n_players: int = 20, n_arms: int = 10, epsilon: float = 0.15, n_subpar: int | None = None) -> Plan:
+def paper(
+    rng: Generator, n_players: int = 20, n_arms: int = 10, epsilon: float = 0.15, n_subpar: int | None = None
+) -> BanditInstance:
     """The recipe of Wang (2024), section 2.6.1, with exactly `n_subpar` arms whose gap exceeds 5ε.
 
     The good arms' band starts at 0.8, as printed, and moves where a larger ε needs the room.
     """
-    n_players, n_arms = shape = checked_sizes(n_players, n_arms)
+    n_players, n_arms = checked_sizes(n_players, n_arms)
     epsilon = checks.real("epsilon", epsilon, 0.0, 1.0)
     if n_subpar is None:
         n_subpar = n_arms // 2 if 5 * epsilon < 1 else 0
@@ -31,82 +32,96 @@ def paper(n_players: int = 20, n_arms: int = 10, epsilon: float = 0.15, n_subpar
             "Set n_subpar=0 or an epsilon below 0.2."
         )
     floor = max(0.8, 0.2 + 4 * epsilon) if n_subpar else min(0.8, 1 - epsilon)
-    return Plan(Banded(n_arms - n_subpar, floor, min(floor + epsilon, 1.0), epsilon), shape, epsilon)
+    good = rng.uniform(floor, min(floor + epsilon, 1.0), n_arms - n_subpar)
+    subpar = rng.uniform(0.0, max(good.max() - 5 * epsilon, 0.0), n_subpar)
+    first = np.concatenate([good, subpar])
+    means = np.vstack([first, _around(rng, first, epsilon, (n_players - 1, n_arms))])
+    return BanditInstance(rng.permutation(means, axis=1), epsilon)
 
 
-@planned
-def unrelated(n_players: int = 20, n_arms: int = 10) -> Plan:
+def unrelated(rng: Generator, n_players: int = 20, n_arms: int = 10) -> Floats:
     """Every mean is drawn on its own from [0, 1]."""
-    return Plan(Independent(0.0, 1.0, np.empty(0, np.int64)), checked_sizes(n_players, n_arms))
+    return rng.random(checked_sizes(n_players, n_arms))
 
 
-@planned
-def clusters(n_players: int = 20, n_arms: int = 10, spread: float = 0.05) -> Plan:
+def clusters(rng: Generator, n_players: int = 20, n_arms: int = 10, spread: float = 0.05) -> Floats:
     """Two opposed halves: an arm worth μ to one is worth 1 − μ to the other."""
-    n_players, n_arms = shape = checked_sizes(n_players, n_arms)
-    return Plan(Grouped(np.empty((1, n_arms)), checks.real("spread", spread, 0.0, 1.0), n_players // 2), shape)
+    means = groups(rng, n_players, n_arms, 1, spread)
+    half = len(means) // 2
+    means[half:] = 1 - means[half:]
+    return means
 
 
-@planned
 def outlier(
+    rng: Generator,
     n_players: int = 20,
     n_arms: int = 10,
     spread: float = 0.05,
     best: float = 0.8,
     poor: float = 0.2,
     hidden: float = 0.9,
-) -> Plan:
+) -> Floats:
     """Arms from `poor` to `best` for all, except that the poorest is worth `hidden` to the last player."""
-    n_players, n_arms = shape = checked_sizes(n_players, n_arms)
+    n_players, n_arms = checked_sizes(n_players, checks.whole("n_arms", n_arms, 2))
     best = checks.real("best", best, 0.0, 1.0)
     poor = checks.real("poor", poor, 0.0, best)
-    centres = np.empty((1, checks.whole("n_arms", n_arms, 2)))
-    spread, hidden = checks.real("spread", spread, 0.0, 1.0), checks.real("hidden", hidden, 0.0, 1.0)
-    return Plan(Outlying(centres, spread, poor, best, hidden), shape)
+    centre = rng.uniform(poor, best, n_arms)
+    centre[:2] = poor, best
+    means = _around(rng, centre, checks.real("spread", spread, 0.0, 1.0), (n_players, n_arms))
+    means[-1, 0] = checks.real("hidden", hidden, 0.0, 1.0)
+    return rng.permutation(means, axis=1)
 
 
-@planned
 def minority(
+    rng: Generator,
     n_players: int = 20,
     n_arms: int = 10,
     n_outliers: int = 1,
     best: float = 0.8,
     poor: float = 0.02,
     hidden: float = 0.95,
-) -> Plan:
+) -> Floats:
     """One arm is worth `best` and all others `poor`, except that one of those is worth `hidden` to the last players."""
-    n_players, n_arms = shape = checked_sizes(n_players, n_arms)
-    means = np.full((n_players, checks.whole("n_arms", n_arms, 2)), checks.real("poor", poor, 0.0, 1.0))
+    n_players, n_arms = checked_sizes(n_players, checks.whole("n_arms", n_arms, 2))
+    means = np.full((n_players, n_arms), checks.real("poor", poor, 0.0, 1.0))
     means[:, 0] = checks.real("best", best, 0.0, 1.0)
     first = n_players - checks.whole("n_outliers", n_outliers, 0, n_players)
     means[first:, 1] = checks.real("hidden", hidden, 0.0, 1.0)
-    return Plan(Shuffled(means), shape)
+    return rng.permutation(means, axis=1)
 
 
-@planned
-def personal_best(n_players: int = 20, n_arms: int = 10, poor: float = 0.9, best: float = 1.0) -> Plan:
+def personal_best(
+    rng: Generator, n_players: int = 20, n_arms: int = 10, poor: float = 0.9, best: float = 1.0
+) -> Floats:
     """Every mean is drawn on its own from `poor` to `best`, and each player has a random arm at `best`."""
-    n_players, n_arms = shape = checked_sizes(n_players, n_arms)
+    n_players, n_arms = checked_sizes(n_players, n_arms)
     best = checks.real("best", best, 0.0, 1.0)
-    return Plan(Independent(checks.real("poor", poor, 0.0, best), best, np.empty(n_players, np.int64)), shape)
+    means = rng.uniform(checks.real("poor", poor, 0.0, best), best, (n_players, n_arms))
+    means[np.arange(n_players), rng.integers(n_arms, size=n_players)] = best
+    return means
 
 
-@planned
-def groups(n_players: int = 20, n_arms: int = 10, n_groups: int = 4, spread: float = 0.05) -> Plan:
+def groups(rng: Generator, n_players: int = 20, n_arms: int = 10, n_groups: int = 4, spread: float = 0.05) -> Floats:
     """Player p belongs to group p mod `n_groups`. The groups are unrelated, with means from 0.1 to 0.9."""
-    n_players, n_arms = shape = checked_sizes(n_players, n_arms)
-    centres = np.empty((checks.whole("n_groups", n_groups, 1, n_players), n_arms))
-    return Plan(Grouped(centres, checks.real("spread", spread, 0.0, 1.0), n_players), shape)
+    n_players, n_arms = checked_sizes(n_players, n_arms)
+    n_groups = checks.whole("n_groups", n_groups, 1, n_players)
+    centres = rng.uniform(0.1, 0.9, (n_groups, n_arms))[np.arange(n_players) % n_groups]
+    return _around(rng, centres, checks.real("spread", spread, 0.0, 1.0), centres.shape)
 
 
-def low_rank(rng: Generator, n_players: int = 20, n_arms: int = 10, rank: int = 2) -> BanditInstance:
+def low_rank(rng: Generator, n_players: int = 20, n_arms: int = 10, rank: int = 2) -> Floats:
     """Each player is a random blend of `rank` unrelated rows of means from [0, 1]."""
     n_players, n_arms = checked_sizes(n_players, n_arms)
     rank = checks.whole("rank", rank, 1, min(n_players, n_arms))
-    return BanditInstance(rng.dirichlet(np.ones(rank), n_players) @ rng.random((rank, n_arms)))
+    return rng.dirichlet(np.ones(rank), n_players) @ rng.random((rank, n_arms))
 
 
-FAMILIES: dict[str, Callable[..., BanditInstance]] = {
+def _around(rng: Generator, centres: Floats, spread: float, shape: tuple[int, ...]) -> Floats:
+    """Means in [0, 1] that are uniform within half the spread of their centres."""
+    return rng.uniform(np.maximum(centres - spread / 2, 0.0), np.minimum(centres + spread / 2, 1.0), shape)
+
+
+FAMILIES: dict[str, Callable[..., Floats | BanditInstance]] = {
     "paper": paper,
     "small-gap": small_gap,
     "lower-bound": lower_bound,

@@ -7,10 +7,9 @@ the best. At equal seeds the two order their arms alike, and they tell learners 
 import math
 
 import numpy as np
+from numpy.random import Generator
 
-from mtenvs.bandit.instance import checked_sizes
-from mtenvs.bandit.recipes import Planted, Shuffled
-from mtenvs.bandit.sampling import Plan, planned
+from mtenvs.bandit.instance import BanditInstance, checked_sizes
 from mtkernel import checks
 from mtkernel.arrays import Floats
 
@@ -18,35 +17,40 @@ from mtkernel.arrays import Floats
 _TOP, _WIDTH = 17 / 32, 1 / 16
 
 
-@planned
-def small_gap(n_players: int = 20, epsilon: float = 0.1, gap: float | None = None, alternative: bool = False) -> Plan:
+def small_gap(
+    rng: Generator, n_players: int = 20, epsilon: float = 0.1, gap: float | None = None, alternative: bool = False
+) -> BanditInstance:
     """Example 2.2: identical players and two arms, too close for sharing to help at this ε.
 
     In the `alternative`, the worse arm is the first player's best.
     """
-    n_players, _ = shape = checked_sizes(n_players, 2)
+    n_players, _ = checked_sizes(n_players, 2)
     epsilon = checks.positive("epsilon", epsilon, 1 / 8)
     gap = checks.positive("gap", epsilon / 4 if gap is None else gap, epsilon / 4)
     means = np.tile([0.5 + gap, 0.5], (n_players, 1))
     means[0, 1] += 2 * gap * checks.flag("alternative", alternative)
-    return Plan(Shuffled(means), shape, epsilon)
+    return BanditInstance(rng.permutation(means, axis=1), epsilon)
 
 
-@planned
-def lower_bound(horizon: int, n_players: int = 20, n_arms: int = 10, n_subpar: int | None = None) -> Plan:
+def lower_bound(
+    rng: Generator, horizon: int, n_players: int = 20, n_arms: int = 10, n_subpar: int | None = None
+) -> BanditInstance:
     """The instances of A.5.1, with at least `n_subpar` subpar arms and a gap set by the horizon."""
-    n_players, n_arms = shape = checked_sizes(n_players, n_arms)
+    n_players, n_arms = checked_sizes(n_players, n_arms)
     checks.whole("The lower bound's horizon", horizon, checks.whole("n_arms", n_arms, 2))
     n_subpar = checks.whole("n_subpar", n_arms // 2 if n_subpar is None else n_subpar, 0, n_arms - 1)
     shared = n_subpar > n_players * (n_arms - n_subpar - 1)
     contenders = n_subpar + 1 if shared else n_arms - n_subpar
     gap = math.sqrt(contenders / (24 * horizon * (n_players if shared else 1)))
+    means = np.zeros((n_players, n_arms))
+    means[:, :contenders] = 0.5
+    means[np.arange(n_players), rng.integers(contenders, size=1 if shared else n_players)] += gap
     # The text sets ε = Δ/2 in the second case, but its players differ by Δ.
-    return Plan(Planted(contenders, gap, np.empty(1 if shared else n_players, np.int64)), shape, 0.0 if shared else gap)
+    return BanditInstance(rng.permutation(means, axis=1), 0.0 if shared else gap)
 
 
-@planned
 def gap_dependent(
+    rng: Generator,
     n_players: int = 20,
     n_arms: int = 10,
     epsilon: float = 0.1,
@@ -55,13 +59,13 @@ def gap_dependent(
     far_gap: float | None = None,
     spread: float = 0.0,
     alternative: str | None = None,
-) -> Plan:
+) -> BanditInstance:
     """Theorem 2.9: beside the best arm are `n_far` arms with a gap above ε/4, and near arms with a gap up to ε/4.
 
     The players have the same gaps, and their means differ by `spread`, which is at most ε/2. The `alternative`
     "shared" makes one arm everyone's best, a far one if there is any. "personal" makes a near arm the first player's.
     """
-    n_players, n_arms = shape = checked_sizes(n_players, checks.whole("n_arms", n_arms, 2))
+    n_players, n_arms = checked_sizes(n_players, checks.whole("n_arms", n_arms, 2))
     epsilon = checks.real("epsilon", epsilon, 0.0, 1.0)
     widest = _widest_gap(checks.real("spread", spread, 0.0, epsilon / 2))
     if n_far is None:
@@ -88,23 +92,27 @@ def gap_dependent(
             means[0, 1] += 2 * gaps[1]
         else:
             raise ValueError('The "personal" alternative needs a near arm. Lower n_far, with an epsilon above 0.')
-    return Plan(Shuffled(means), shape, epsilon)
+    return BanditInstance(rng.permutation(means, axis=1), epsilon)
 
 
-@planned
 def unknown_epsilon(
-    n_players: int = 20, n_arms: int = 10, gap: float | None = None, spread: float = 0.0, alternative: bool = False
-) -> Plan:
+    rng: Generator,
+    n_players: int = 20,
+    n_arms: int = 10,
+    gap: float | None = None,
+    spread: float = 0.0,
+    alternative: bool = False,
+) -> BanditInstance:
     """Theorem 2.11: all arms but the best have the same gap, and learners are told only that ε is at most 1.
 
     The players' means differ by `spread`. In the `alternative`, one of the worse arms is the first player's best.
     """
-    n_players, n_arms = shape = checked_sizes(n_players, checks.whole("n_arms", n_arms, 2))
+    n_players, n_arms = checked_sizes(n_players, checks.whole("n_arms", n_arms, 2))
     widest = _widest_gap(spread)
     gap = checks.positive("gap", widest if gap is None else gap, widest)
     means = _in_band(n_players, np.repeat([0.0, gap], [1, n_arms - 1]), spread)
     means[0, 1] += 2 * gap * checks.flag("alternative", alternative)
-    return Plan(Shuffled(means), shape, 1.0)
+    return BanditInstance(rng.permutation(means, axis=1), 1.0)
 
 
 def _widest_gap(spread: float) -> float:

@@ -9,9 +9,8 @@ from mtenvs.bandit.dynamics import BanditDynamics, LeanDynamics, LogDynamics
 from mtenvs.bandit.generators import FAMILIES
 from mtenvs.bandit.instance import BanditInstance
 from mtenvs.bandit.rates import lai_robbins
-from mtenvs.bandit.resampling import BanditSampler
+from mtenvs.bandit.resampling import MeansSampler, is_plain
 from mtenvs.bandit.reward_log import NO_LOG
-from mtenvs.bandit.sampling import sampler
 from mtenvs.core.families import Family, draw_instance, family_call, require_sizes, unused_options
 from mtenvs.core.problem import CompiledProblem
 from mtenvs.core.rewards import beta_concentration
@@ -103,9 +102,10 @@ class MultiTaskBandit(CompiledProblem):
                 raise ValueError('noise is the standard deviation of Gaussian rewards. Add distribution="gaussian".')
             options["noise"] = noise
         given: Any = instance or means
-        self._family, self._threshold = (family, options) if given is None else None, subpar_threshold
+        self._family, self._threshold = None, subpar_threshold
         if given is None:
             given = draw_instance(self, family, instance_seed, options, horizon=self.horizon)
+            self._family = (family, options) if is_plain(given) else None
             options = unused_options(self, family, options)
         if not isinstance(given, BanditInstance):
             labels = {"players": given.index, "arms": given.columns} if hasattr(given, "columns") else {}
@@ -154,17 +154,14 @@ class MultiTaskBandit(CompiledProblem):
             return LogDynamics(self.log, gaps, classes)
         return BanditDynamics(means, gaps, classes, self.concentration, self.noise)
 
-    def sampler(self) -> BanditSampler | None:
-        """Compiled draws, for the built-in families that have them."""
-        if type(self) not in (MultiTaskBandit, ActiveSetBandit):
+    def sampler(self) -> MeansSampler | None:
+        """Draws from a family of plain means, without the rest of a problem."""
+        if not self._family or type(self) not in (MultiTaskBandit, ActiveSetBandit):
             return None  # A subclass may change the instance or its dynamics.
-        if not (means := self._family and sampler(*family_call(self, *self._family, horizon=self.horizon))):
-            return None
-        if self.arguments.get("epsilon") is not None and means.epsilon is None:
-            return None  # Each draw must be checked against the declared bound.
-        by_epsilon = None if means.epsilon is None else 5 * means.epsilon
-        threshold = by_epsilon if self._threshold is None else self._threshold
-        return BanditSampler(means, threshold, self.concentration, self.noise)
+        family, arguments = family_call(self, *self._family, horizon=self.horizon, instance_seed=0, rng=None)
+        epsilon: Any = unused_options(self, *self._family).get("epsilon")
+        shape = self.n_players, self.n_actions
+        return MeansSampler(family, arguments, shape, epsilon, self._threshold, self.concentration, self.noise)
 
     def rates(self) -> dict[str, float]:
         """The Lai–Robbins rate of independent play, where rewards are Bernoulli or Gaussian."""

@@ -1,69 +1,69 @@
-"""A bandit's instances for `resample`, drawn in compiled code."""
+"""A bandit's instances for `resample`. Building a whole problem for each would take longer than a short trial does."""
 
-import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mtenvs.bandit.dynamics import LeanDynamics
-from mtenvs.bandit.sampling import Sampler
-from mtkernel.arrays import Flags, Floats, Ints
-from mtkernel.jit import HoldsKernels, bind, kernel, unsigned
+from mtenvs.bandit.instance import BanditInstance
+from mtkernel import checks
+from mtkernel.arrays import Floats, Ints
+from mtkernel.seeds import Stream, generator
 
 
-class BanditSampler(HoldsKernels):
-    """Fills `LeanDynamics` from a family's sampler. A `threshold` of None is 5 times each instance's true ε."""
+def is_plain(drawn: object) -> bool:
+    """Whether a family has returned only means, and perhaps their ε. An instance from a log holds more."""
+    return not isinstance(drawn, BanditInstance) or (type(drawn) is BanditInstance and not len(drawn.log.values))
 
-    def __init__(self, means: Sampler, threshold: float | None, concentration: float | None, noise: float | None):
-        self._means, self._rewards = means, (concentration, noise)
-        self._threshold = math.nan if threshold is None else float(threshold)
+
+@dataclass(frozen=True)
+class MeansSampler:
+    """Calls a family for each seed, and works out the rest of `LeanDynamics` for all the seeds at once."""
+
+    family: Callable[..., object]
+    arguments: Mapping[str, object]  # `rng` and `instance_seed` are among them if the family takes them.
+    shape: tuple[int, int]
+    epsilon: float | None  # the bound that the environment declares, unless the family takes that argument
+    subpar_threshold: float | None
+    concentration: float | None
+    noise: float | None
 
     def blank(self, copies: int) -> LeanDynamics:
         """Dynamics with a row for each copy."""
-        n_players, n_arms = shape = self._means.shape
-        rewards: Any = (value and np.full(copies, value) for value in self._rewards)
+        n_players, n_arms = self.shape
+        rewards: Any = (value and np.full(copies, value) for value in (self.concentration, self.noise))
         subpar = np.zeros((copies, n_arms), bool)
-        return LeanDynamics(np.zeros((copies, *shape)), np.zeros((copies, n_players)), subpar, *rewards)
+        return LeanDynamics(np.zeros((copies, *self.shape)), np.zeros((copies, n_players)), subpar, *rewards)
 
     def fill(self, seeds: Ints, rows: Ints, stacked: Any) -> None:
         """Write the instance of each seed into its row."""
-        self._means.fill(seeds, rows, stacked.means)
-        self._complete(rows, stacked.means, stacked.best, stacked.subpar)
+        means, declared = np.empty((len(seeds), *self.shape)), np.empty(len(seeds))
+        for place, seed in enumerate(seeds.tolist()):
+            means[place], declared[place] = self._draw(seed)
+        true_epsilons = np.ptp(means, axis=1).max(axis=1)
+        is_valid = ((means >= 0) & (means <= 1)).all(axis=(1, 2)) & ~(declared < true_epsilons)
+        for table in means[~is_valid]:
+            BanditInstance(table, self.epsilon)  # It raises the error that names the fault.
+        thresholds = 5 * np.where(np.isnan(declared), true_epsilons, declared)
+        if self.subpar_threshold is not None:
+            thresholds[:] = self.subpar_threshold
+        best = means.max(axis=2)
+        stacked.means[rows], stacked.best[rows] = means, best
+        stacked.subpar[rows] = (best[:, :, None] - means).max(axis=1) > thresholds[:, None]
 
-    @cached_property
-    def _complete(self) -> Callable[[Ints, Floats, Floats, Flags], None]:
-        return bind(_complete, self._threshold, then=(np.zeros(1, np.int64), *self.blank(1)[:3]))
-
-
-@kernel
-def _complete(threshold: float, rows: Ints, means: Floats, best: Floats, subpar: Flags) -> None:
-    for signed in rows:
-        row = unsigned(signed)
-        for player in range(means.shape[1]):
-            highest = 0.0
-            for arm in range(means.shape[2]):
-                highest = max(highest, means[row, player, arm])
-            best[row, player] = highest
-    if len(means) == 1:  # Only a single environment counts its pulls by class.
-        _mark_subpar(5 * _true_epsilon(means[0]) if math.isnan(threshold) else threshold, means[0], best[0], subpar[0])
-
-
-@kernel
-def _true_epsilon(means: Floats) -> float:
-    widest = 0.0
-    for arm in range(means.shape[1]):
-        low, high = 1.0, 0.0
-        for player in range(len(means)):
-            low, high = min(low, means[player, arm]), max(high, means[player, arm])
-        widest = max(widest, high - low)
-    return widest
-
-
-@kernel
-def _mark_subpar(threshold: float, means: Floats, best: Floats, subpar: Flags) -> None:
-    for arm in range(len(subpar)):
-        subpar[arm] = False
-        for player in range(len(means)):
-            subpar[arm] |= best[player] - means[player, arm] > threshold
+    def _draw(self, seed: int) -> tuple[Floats, float]:
+        """One instance's means, and its declared ε or else NaN."""
+        own = {"rng": generator(seed, Stream.INSTANCE), "instance_seed": seed}
+        drawn = self.family(**{name: own.get(name, value) for name, value in self.arguments.items()})
+        if isinstance(drawn, BanditInstance):
+            means, epsilon = drawn.means, drawn.epsilon
+        else:
+            means, epsilon = checks.numbers("means", drawn), np.nan
+        if means.shape != self.shape or not is_plain(drawn):
+            raise ValueError(
+                f"The instances differ: that of seed {seed} is no plain table of {self.shape} means, as the first is. "
+                "Use instances of one size and kind."
+            )
+        return means, epsilon if self.epsilon is None else self.epsilon

@@ -1,16 +1,12 @@
-import copy
-import functools
 import hashlib
-import pickle
 
 import numpy as np
 import pytest
 
-from mtenvs.bandit.generators import FAMILIES, paper, sampler
-from mtkernel.draws import fill_integers
-from mtkernel.jit import call, kernel
-from mtkernel.pcg64 import restart, unseeded
-from mtkernel.seeds import Stream, generator
+from mtenvs.bandit import BanditInstance
+from mtenvs.bandit.generators import FAMILIES
+from mtenvs.bandit.problem import MultiTaskBandit
+from mtenvs.bandit.reward_log import NO_LOG
 
 SIZES = [{}, {"n_players": 1}, {"n_players": 5, "n_arms": 37}]
 SETTINGS = {
@@ -31,7 +27,7 @@ SEEDS = [0, 1, 2, 2**32 - 1, 2**32, 2**63 - 1]
 
 
 def draw(name, seed, arguments):
-    return FAMILIES[name](generator(seed, Stream.INSTANCE), **arguments)
+    return MultiTaskBandit(family=name, instance_seed=seed, **arguments).instance
 
 
 def digest(name):
@@ -44,6 +40,8 @@ RELEASED = {
     "paper": "d2e95ebc7d91",
     "small-gap": "3e6d28ceade9",
     "lower-bound": "f9155d2a8419",
+    "gap-dependent": "4e89ad935484",
+    "unknown-epsilon": "efb0fd21868c",
     "unrelated": "d26aa73fe4c1",
     "clusters": "06a4b3b5758e",
     "outlier": "0b13138f4949",
@@ -54,68 +52,58 @@ RELEASED = {
 }
 
 
-@pytest.mark.parametrize("name", RELEASED)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_a_seed_gives_the_instance_that_it_always_gave(name):
     assert digest(name) == RELEASED[name]
 
 
-@pytest.mark.parametrize("name", [name for name in SETTINGS if name != "low-rank"])
-def test_a_sampler_draws_exactly_what_its_family_does(name):
-    seeds = np.array([*SEEDS, *np.random.default_rng(0).integers(2**63, size=30)])
-    rows = np.arange(len(seeds), 0, -1)
-    for arguments in SETTINGS[name]:
-        fast, instances = sampler(FAMILIES[name], arguments), [draw(name, seed, arguments) for seed in seeds]
-        means = np.full((len(seeds) + 1, *fast.shape), np.nan)
-        fast.fill(seeds, rows, means)
-        assert np.array_equal(means[rows], [made.means for made in instances])
-        assert np.isnan(means[0]).all()
-        assert fast.epsilon == (instances[0].epsilon if instances[0].is_epsilon_declared else None)
+def by_seed(instance_seed, horizon, n_arms):
+    return [np.arange(n_arms) / (instance_seed % 7 + horizon)]
 
 
-def test_compiled_integers_reject_the_draws_that_numpy_does():
-    @kernel
-    def integers(rng, out, count):
-        restart(rng, 7)
-        fill_integers(rng, out, count)
-
-    for count in (1, 3, 2**31 + 1):
-        call(integers, unseeded(Stream.REWARDS), out := np.empty(99, np.int64), count)
-        assert np.array_equal(out, generator(7, Stream.REWARDS).integers(count, size=99))
+def declared(rng, epsilon):
+    return BanditInstance(rng.random((3, 4)) * [1e-3, 1e-3, 0.1, 0.1] + [0.9, 0, 0.2, 0.3], epsilon)
 
 
-def test_only_a_family_with_a_recipe_has_a_sampler():
-    @functools.wraps(paper)
-    def halved(rng):
-        return paper(rng).means / 2
-
-    for family in (halved, FAMILIES["low-rank"], functools.partial(paper, n_arms=3)):
-        assert sampler(family, {}) is None
+CASES = [(name, arguments) for name, cases in SETTINGS.items() for arguments in cases]
+CASES += [(by_seed, {"horizon": 10}), (declared, {"epsilon": 0.11}), ("outlier", {"subpar_threshold": 0.3})]
+CASES += [("groups", {"n_groups": 1, **bound}) for bound in ({}, {"epsilon": 0.1})]
 
 
-def test_there_is_no_sampler_if_numpy_changes_its_numbers(monkeypatch):
-    monkeypatch.setattr(np.random, "default_rng", lambda seed: np.random.Generator(np.random.PCG64DXSM(seed)))
-    assert sampler(paper, {}) is None
+def filled(seeds, **arguments):
+    """The rows are filled from the last to the second."""
+    sampler = MultiTaskBandit(**arguments).sampler()
+    sampler.fill(np.array(seeds), np.arange(len(seeds), 0, -1), stacked := sampler.blank(len(seeds) + 1))
+    return stacked
 
 
-def test_a_copied_sampler_draws_the_same():
-    fast = sampler(FAMILIES["outlier"], {})
-    for other in (copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))):
-        other.fill(np.array([5]), np.array([0]), means := np.empty((1, 20, 10)))
-        assert np.array_equal(means[0], draw("outlier", 5, {}).means)
+@pytest.mark.parametrize(("family", "arguments"), CASES)
+def test_a_sampler_gives_what_each_seeds_problem_has(family, arguments):
+    stacked = filled(SEEDS, family=family, **arguments)
+    problems = [MultiTaskBandit(family=family, instance_seed=seed, **arguments) for seed in SEEDS]
+    assert np.array_equal(stacked.means[:0:-1], [problem.instance.means for problem in problems])
+    assert np.array_equal(stacked.best, stacked.means.max(axis=2))
+    assert np.array_equal(stacked.subpar[:0:-1], [problem.subpar for problem in problems])
+    assert not stacked.means[0].any()
+
+
+LOGGED = BanditInstance([[0.5], [0.5]], log=NO_LOG._replace(values=np.ones(1)))
 
 
 @pytest.mark.parametrize(
-    ("seeds", "rows", "means"),
+    ("later", "message"),
     [
-        ([0, -1], [0, 1], np.zeros((2, 20, 10))),
-        ([0, 1], [0, 2], np.zeros((2, 20, 10))),
-        ([0, 1], [0], np.zeros((2, 20, 10))),
-        ([0], [0], np.zeros((2, 10, 20))),
-        ([0], [0], np.zeros((2, 20, 10), np.float32)),
-        ([0], [0], np.zeros((2, 20, 10), order="F")),
+        ([[0.5], [1.5]], "Rescale"),
+        ([[0.5], [np.nan]], "Rescale"),
+        ([[0.5], [0.7]], "the players differ by 0.2"),
+        ([0.5], "one size and kind"),
+        (LOGGED, "one size and kind"),
     ],
 )
-def test_a_sampler_refuses_bad_input_and_writes_nothing(seeds, rows, means):
-    with pytest.raises(ValueError, match="must be"):
-        sampler(paper, {}).fill(np.array(seeds), np.array(rows), means)
-    assert not means.any()
+def test_a_sampler_refuses_a_later_instance_that_is_faulty(later, message):
+    with pytest.raises(ValueError, match=message):
+        filled([0, 1], family=lambda instance_seed: later if instance_seed else [[0.5], [0.5]], epsilon=0.1)
+
+
+def test_a_family_of_logs_is_left_to_its_problems():
+    assert MultiTaskBandit(family=lambda: LOGGED).sampler() is None

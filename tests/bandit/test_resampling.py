@@ -66,6 +66,18 @@ def test_a_pool_is_met_evenly():
     assert counts.min() > 80
 
 
+@as_python
+def test_a_small_pool_is_drawn_only_once():
+    def family(rng, instance_seed):
+        drawn.append(instance_seed)
+        return rng.random((2, 3))
+
+    drawn = []
+    env = gym.make(BANDIT, family=family, resample=True, instance_seeds=range(3))
+    drawn.clear()
+    assert set(seeds_met(env, 20, 0)) == {0, 1, 2} and sorted(drawn) == [0, 1, 2]
+
+
 def test_evaluate_plays_the_instance_of_its_seed():
     for family, seed in [("unrelated", 4), ("paper", 5), (own_family, 6)]:
         fixed = evaluate("robustagg", make(BANDIT, family=family, instance_seed=seed), seed)

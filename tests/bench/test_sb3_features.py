@@ -32,7 +32,7 @@ def trace(env, seed, steps):
 @pytest.mark.parametrize(
     ("env_id", "arguments"),
     [
-        (ACTIVE, {"observe": "statistics", "resample": True, "delay": 1, "family": "low-rank"}),
+        (ACTIVE, {"observe": "statistics", "resample": True, "delay": 1}),
         (MDP, {"observe": "last", "resample": True, "episodes": 2}),
         (MDP, {}),
         (CONTEXTUAL, {"schedule": "random"}),

@@ -12,10 +12,9 @@ from gymnasium.utils.env_checker import data_equivalence
 import mtagents
 from mtenvs.bench import evaluate, evaluate_many
 from mtenvs.bench.training import check_settings, train
-from support import ACTIVE, BANDIT, CONTEXTUAL, MDP, as_python, make
+from support import ACTIVE, BANDIT, CONTEXTUAL, FIXTURES, MDP, as_python, make
 
 RL2 = {"n_players": 1, "n_arms": 5, "horizon": 10, "family": "unrelated"}
-IN_PYTHON = {"family": "low-rank"}  # Most families resample in code that cannot be interpreted.
 
 
 def test_a_short_training_beats_thompson_sampling_on_unseen_instances():
@@ -41,7 +40,7 @@ def test_a_short_training_beats_thompson_sampling_on_unseen_instances():
 )
 def test_a_trained_policy_saves_without_pickle_and_plays_the_same(agent, env_id, params, observe, signal, tmp_path):
     budget = {"episodes": 2} if "MDP" in env_id else {"horizon": 6}
-    env = make(env_id, **budget | (IN_PYTHON if env_id in (ACTIVE, BANDIT) else {}))
+    env = make(env_id, **budget)
     trained = train(agent, env, 0, params, {"steps": 40})
     assert (trained.settings["observe"], trained.settings["signal"]) == (observe, signal)
     trained.save(tmp_path / "policy.npz")
@@ -51,9 +50,18 @@ def test_a_trained_policy_saves_without_pickle_and_plays_the_same(agent, env_id,
     assert (first.scores, first.metrics) == (second.scores, second.metrics)
 
 
+@as_python
+@pytest.mark.parametrize("name", ["arms", "mdp", "contexts", "recurrent"])
+def test_a_policy_of_the_release_plays_as_it_did(name):
+    folder = FIXTURES / "format-2" / "trained"
+    trained, run = mtagents.load(folder / f"{name}.npz"), json.loads((folder / "runs.json").read_text())[name]
+    envs = (gym.make(run["env"], instance_seed=seed, **run["kwargs"]) for seed in range(3))
+    assert [evaluate(trained, env, seed).regret for seed, env in enumerate(envs)] == pytest.approx(run["regrets"])
+
+
 @pytest.fixture
 def tiny(interpreted):
-    return partial(train, "sb3-a2c", make(BANDIT, horizon=4, **IN_PYTHON), settings={"steps": 24})
+    return partial(train, "sb3-a2c", make(BANDIT, horizon=4), settings={"steps": 24})
 
 
 def test_a_seed_repeats_a_training_and_the_global_generators_are_left_alone(tiny):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import mtagents
-from mtagents.mdp.audits import _best_successor
+from mtagents.mdp.hier_psrl import _best_successor
 from mtenvs.bench import evaluate
 from support import FIXTURES, MDP, make, mean_regret, play
 
@@ -81,7 +81,7 @@ def test_it_reports_how_alike_the_players_are():
     assert alike.spread.max() < 0.05 < unrelated.spread.mean()
 
 
-def test_a_warm_start_teaches_a_newcomer_and_keeps_an_exception_apart():
+def test_a_warm_start_teaches_a_newcomer_and_keeps_an_outlier_apart():
     agent, rng = mtagents.HierPSRL(6, [1], 3, seed=0), np.random.default_rng(0)
     players, actions = rng.integers(5, size=3000), rng.integers(3, size=3000)
     means = np.where((players == 0) & (actions == 2), 1.0, np.array([0.1, 0.6, 0.1])[actions])
@@ -89,27 +89,28 @@ def test_a_warm_start_teaches_a_newcomer_and_keeps_an_exception_apart():
         players, actions, rng.random(3000) < means, observations=0 * players, next_observations=0 * players + 1
     )
     assert agent.act([0] * 6).tolist() == [2, 1, 1, 1, 1, 1]
-    assert np.argwhere(agent.state.population.exceptions).tolist() == [[0, 2]]
+    assert np.argwhere(agent.state.pool.outliers).tolist() == [[0, 2]]
 
 
-def test_the_pool_is_everyones_experience_less_the_exceptions():
+def test_the_pool_is_everyones_experience_less_the_outliers():
     state = evaluate("hier-psrl", gym.make(MDP, family="hidden-state", episodes=5000)).agent.state
-    inside, experience = ~state.population.exceptions, state.experience
+    inside, experience = ~state.pool.outliers, state.experience
     assert not inside.all()
-    assert np.array_equal(state.population.visits, (inside * experience.visits[:-1]).sum(axis=0))
-    assert np.array_equal(state.population.earned, (inside * experience.earned[:-1]).sum(axis=0))
-    assert state.population.crossings.sum() == state.population.visits[:-12].sum()
+    assert np.array_equal(state.pool.visits, (inside * experience.visits[:-1]).sum(axis=0))
+    assert np.array_equal(state.pool.reward_sums, (inside * experience.reward_sums[:-1]).sum(axis=0))
+    assert state.pool.transition_counts.sum() == state.pool.visits[:-12].sum()
 
 
 @pytest.mark.parametrize("name", ["hier-psrl", "ind-psrl"])
 def test_an_agent_of_the_release_keeps_what_it_had_observed(name):
     path, env = FIXTURES / "format-1" / "agents" / f"mdp-{name}.npz", make(MDP)
     agent, saved = mtagents.load(path), np.load(path)
-    for part in ("visits", "earned", "crossings"):
-        assert saved[f"state/experience.{part}"].sum() > 0
-        assert np.array_equal(agent.snapshot()[f"experience.{part}"], saved[f"state/experience.{part}"])
+    for old, new in {"visits": "visits", "earned": "reward_sums", "crossings": "transition_counts"}.items():
+        assert saved[f"state/experience.{old}"].sum() > 0
+        assert np.array_equal(agent.snapshot()[f"experience.{new}"], saved[f"state/experience.{old}"])
         if name == "hier-psrl":
-            assert np.array_equal(agent.snapshot()[f"population.{part}"], saved[f"state/experience.{part}"][-1])
+            assert np.array_equal(agent.snapshot()[f"pool.{new}"], saved[f"state/experience.{old}"][-1])
+    assert agent.settings["hold"] == agent.state.replanning.hold == (1 if name == "ind-psrl" else 16)
     play(env, agent, env.reset(seed=0)[0], 30)
     assert agent.state.experience.visits[-1].sum() == saved["state/experience.visits"][-1].sum() + 90
 
@@ -121,5 +122,6 @@ def test_the_usual_action_does_not_crowd_out_the_checks_of_the_others(seed):
 
 
 def test_a_low_draw_for_an_unknown_state_does_not_inflate_a_known_one():
-    values, hopes = np.array([0.0, 0.5, 0.5, 0.0]), np.array([0.0, 0.6, 0.1, 0.0])
-    assert _best_successor(values, hopes, np.array([0, 1, 3, 4]), 0) == (1, 0.6)
+    state = mtagents.HierPSRL(1, [1, 2, 1], 1).state
+    state.model.values[:], state.experience.values[:] = [0.0, 0.5, 0.5, 0.0], [0.0, 0.6, 0.1, 0.0]
+    assert _best_successor(state, 0) == (1, 0.6)

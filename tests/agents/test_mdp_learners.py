@@ -75,30 +75,20 @@ def test_there_is_room_when_every_player_finds_a_new_transition_at_once():
         transitions = 60 * round_ + np.arange(60)
         agent.update(start, transitions % 2, start, 1 + transitions // 2)
         assert agent.state.experience.n_edges[0] <= len(agent.state.experience.successors)
-    assert agent.state.experience.crossings[-1, :300].tolist() == [1] * 300
+    assert agent.state.experience.transition_counts[-1, :300].tolist() == [1] * 300
 
 
 @pytest.mark.parametrize(("hold", "fewest", "most"), [(1, 3000, 3000), (3, 1100, 1400)])
 def test_a_draw_serves_at_most_hold_episodes(hold, fewest, most):
-    plans = evaluate("ind-psrl", gym.make(MDP, n_players=2, episodes=3000), hold=hold).agent.state.renewal.plans
+    plans = evaluate("ind-psrl", gym.make(MDP, n_players=2, episodes=3000), hold=hold).agent.state.replanning.plans
     assert fewest <= plans.min() <= plans.max() <= most
 
 
 def test_a_visit_to_a_rarely_tried_pair_ends_a_plan():
     agent = mtagents.IndPSRL(2, [1], 2, hold=10**6, seed=0)
-    agent.state.renewal.plans[:] = 10**4
+    agent.state.replanning.plans[:] = 10**4
     agent.state.experience.visits[:, 0] = 1000
     agent.act([0, 0])
     agent.update([0, 0], [0, 1], [0, 0], [1, 1])
     agent.act([0, 0])
-    assert (agent.state.renewal.plans - 10**4).tolist() == [1, 2]
-
-
-@pytest.mark.parametrize("learner", [mtagents.IndPSRL, mtagents.HierPSRL])
-def test_a_snapshot_from_before_plans_were_held_is_taken_back(learner):
-    agent = evaluate(learner, gym.make(MDP, episodes=50)).agent
-    old = {name: array for name, array in agent.snapshot().items() if "renewal" not in name and "medians" not in name}
-    fresh = learner(10, [5] * 4, 4)
-    fresh.restore(old)
-    assert np.array_equal(fresh.state.experience.visits, agent.state.experience.visits)
-    assert fresh.settings["hold"] == fresh.state.renewal.hold == (1 if learner is mtagents.IndPSRL else 16)
+    assert (agent.state.replanning.plans - 10**4).tolist() == [1, 2]

@@ -40,7 +40,7 @@ class UCBg(UCB1):
     def __init__(self, curves, groups, *, draws, exponent=0.5, caution=0, **params):
         super().__init__(len(curves), **params)
         self.curves, self.draws, self.exponent = curves, draws, exponent
-        self.doubt = caution * params["noise"]
+        self.sigma = caution * params["noise"]
         self.groups = [np.flatnonzero(groups == group) for group in np.unique(groups)]
         self.grid = np.linspace(0, 1, curves.shape[1])
 
@@ -55,7 +55,7 @@ class UCBg(UCB1):
             curve = self.curves[most_played]
             rising = slice(None, None, 1 if curve[-1] > curve[0] else -1)
             n = pulls[most_played]
-            averages = sums[most_played] / n + np.array([0, -3, 3]) * self.doubt / math.sqrt(n)
+            averages = sums[most_played] / n + np.array([0, -3, 3]) * self.sigma / math.sqrt(n)
             thetas = np.interp(averages, curve[rising], self.grid[rising])
             means = np.array([np.interp(thetas, self.grid, self.curves[arm]) for arm in arms])
             alpha = len(arms) + 1

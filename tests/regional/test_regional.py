@@ -83,7 +83,7 @@ def test_the_window_holds_exactly_the_latest_pulls():
     _, trace = play(env, agent, env.reset(seed=0)[0], 500)
     arms, rewards, _ = np.array(trace[-30:]).T
     assert agent.state.window.pulls.tolist() == np.bincount(arms.astype(int), minlength=16).tolist()
-    assert agent.state.window.earned == pytest.approx(np.bincount(arms.astype(int), rewards, 16))
+    assert agent.state.window.reward_sums == pytest.approx(np.bincount(arms.astype(int), rewards, 16))
 
 
 @pytest.mark.parametrize("preset", ["basic", "pricing"])

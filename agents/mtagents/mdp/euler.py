@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.core.protocol import Round, active_players
-from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, beats, follow_plans, pair_of, remember
+from mtagents.core.protocol import Round
+from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, beats, follow_plans, record
 from mtkernel import checks
 from mtkernel.arrays import Floats
 from mtkernel.jit import kernel
@@ -16,29 +16,24 @@ BONUS_SCALE = 0.007
 
 
 class EulerState(NamedTuple):
-    """The state of the Euler learners: upper and lower bounds on the optimal values."""
+    """The state of the Euler learners: upper and lower bounds on the optimal values.
+
+    A state's bounds are those of the policy's action there. The plan's `values` hold the upper ones.
+    """
 
     experience: Experience
-    estimates: Floats  # (player + 1, pair, 4): 1/n, the mean reward, √(L(n)/n) and L(n)/n
     upper_q: Floats  # (player, pair)
     lower_q: Floats
-    upper: Floats  # (state,) scratch
-    lower: Floats
     epsilon: float
     scale: float
     union: float  # MSA/δ, so that L(n) = ln(union × n)
     shares: bool
 
     def act(self, round_: Round) -> None:
-        follow_plans(self, round_)
+        follow_plans(self, self.experience, round_)
 
     def update(self, round_: Round) -> bool:
-        is_full = remember(self.experience, round_)
-        for player in active_players(round_):
-            _estimate(self, player, pair_of(round_, player))
-            if self.shares:
-                _estimate(self, len(round_.actions), pair_of(round_, player))
-        return is_full
+        return record(self.experience, round_)
 
     def plan(self, player: int, n_actions: int) -> None:
         experience, everyone = self.experience, len(self.upper_q)
@@ -48,50 +43,44 @@ class EulerState(NamedTuple):
                 best, highest, fewest = 0, -1.0, 0.0
                 for action in range(n_actions):
                     pair = state * n_actions + action
-                    upper, lower = _bounds(self, player, pair, 0.0, float(horizon - layer), 0.0)
-                    if self.shares:
-                        upper, lower = _bounds(self, everyone, pair, self.epsilon, upper, lower)
+                    upper, lower = float(horizon - layer), 0.0
+                    if experience.visits[player, pair] > 0.0:
+                        high, low = _interval(self, player, player, pair, n_actions, 0.0)
+                        upper, lower = min(upper, high), max(lower, low)
+                    if self.shares and experience.visits[everyone, pair] > 0.0:
+                        high, low = _interval(self, player, everyone, pair, n_actions, self.epsilon)
+                        upper, lower = min(upper, high), max(lower, low)
                     self.upper_q[player, pair], self.lower_q[player, pair] = upper, lower
                     if beats(upper, experience.visits[player, pair], highest, fewest):
                         best, highest, fewest = action, upper, experience.visits[player, pair]
-                experience.policy[player, state] = best
-                self.upper[state], self.lower[state] = highest, self.lower_q[player, state * n_actions + best]
+                experience.policy[player, state], experience.values[state] = best, highest
 
 
 @kernel
-def _estimate(state: EulerState, row: int, pair: int) -> None:
-    visits, estimates = state.experience.visits[row, pair], state.estimates[row, pair]
-    rate = math.log(state.union * visits) / visits
-    estimates[0], estimates[1] = 1.0 / visits, state.experience.earned[row, pair] / visits
-    estimates[2], estimates[3] = math.sqrt(rate), rate
-
-
-@kernel
-def _bounds(state: EulerState, row: int, pair: int, bias: float, upper: float, lower: float) -> tuple[float, float]:
-    """Tighten the bounds on a pair's optimal value with one row's data, which may be off by `bias`."""
-    experience, estimates = state.experience, state.estimates[row, pair]
-    inverse, reward, root_rate, rate = estimates[0], estimates[1], estimates[2], estimates[3]
-    if inverse == 0.0:
-        return upper, lower
-    high = low = variance = width = 0.0
+def _interval(agent: EulerState, player: int, row: int, pair: int, n_actions: int, kappa: float) -> tuple[float, float]:
+    """An upper and a lower bound on a player's optimal value of a pair, from a row of data with the bias κ."""
+    experience, n = agent.experience, agent.experience.visits[row, pair]
+    high = low = squares = squared_gaps = 0.0
     edge = experience.first_edge[pair]
-    if edge != NO_EDGE:
-        while edge != NO_EDGE:
-            count, following = experience.crossings[row, edge], experience.successors[edge]
-            above, below = state.upper[following], state.lower[following]
-            high += count * above
-            low += count * below
-            variance += count * above * above
-            width += count * (above - below) * (above - below)
-            edge = experience.next_edge[edge]
-        high, low = high * inverse, low * inverse
-        variance, width = math.sqrt(max(variance * inverse - high * high, 0.0)), math.sqrt(width * inverse)
-    horizon, n_states = float(len(experience.layer_starts) - 1), float(len(state.upper))
-    for_reward = min(1.0, bias + state.scale * root_rate)
-    for_transition = min(horizon, 2.0 * bias + state.scale * ((variance + width) * root_rate + horizon * rate))
-    for_optimism = bias + state.scale * (math.sqrt(n_states) * width * root_rate + horizon * n_states * rate)
-    bonus = for_reward + for_transition + for_optimism
-    return min(upper, reward + high + bonus), max(lower, reward + low - bonus)
+    while edge != NO_EDGE:
+        count, following = experience.transition_counts[row, edge], experience.successors[edge]
+        above = experience.values[following]
+        below = agent.lower_q[player, following * n_actions + experience.policy[player, following]]
+        high += count * above
+        low += count * below
+        squares += count * above * above
+        squared_gaps += count * (above - below) * (above - below)
+        edge = experience.next_edge[edge]
+    weight = 1.0 / n
+    reward, high, low = experience.reward_sums[row, pair] / n, high * weight, low * weight
+    deviation, gap = math.sqrt(max(squares * weight - high * high, 0.0)), math.sqrt(squared_gaps * weight)
+    H, S = float(len(experience.layer_starts) - 1), float(len(experience.values))
+    rate = math.log(agent.union * n) / n  # L(n)/n
+    b_rw = min(1.0, kappa + agent.scale * math.sqrt(rate))
+    b_prob = min(H, 2.0 * kappa + agent.scale * ((deviation + gap) * math.sqrt(rate) + H * rate))
+    b_str = kappa + agent.scale * (math.sqrt(S) * gap * math.sqrt(rate) + H * S * rate)
+    bonus = b_rw + b_prob + b_str
+    return reward + high + bonus, reward + low - bonus
 
 
 class MultiTaskEuler(MDPLearner):
@@ -116,11 +105,8 @@ class MultiTaskEuler(MDPLearner):
         super().__init__(n_players, layer_sizes, n_actions)
         self.state = EulerState(
             experience=self.new_experience(),
-            estimates=np.zeros((self.n_players + 1, self.n_pairs, 4)),
             upper_q=np.zeros((self.n_players, self.n_pairs)),
             lower_q=np.zeros((self.n_players, self.n_pairs)),
-            upper=np.zeros(self.n_states),
-            lower=np.zeros(self.n_states),
             epsilon=checks.real("epsilon", epsilon),
             scale=checks.positive("bonus_scale", bonus_scale),
             union=self.n_players * self.n_pairs / checks.positive("delta", delta, 1.0),

@@ -1,13 +1,13 @@
 """What every MDP learner keeps: visits, rewards, the transitions seen so far, and its policy."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mtagents.core.learner import Learner
 from mtagents.core.observed import Observed
-from mtagents.core.protocol import Round, active_players
+from mtagents.core.protocol import LearnerState, Round, active_players
 from mtagents.core.team import UNIT_RANGE
 from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel import checks
@@ -25,23 +25,24 @@ class Experience(NamedTuple):
 
     layer_starts: Ints  # (layer + 1,)
     visits: Floats  # (player + 1, pair)
-    earned: Floats
+    reward_sums: Floats
     first_edge: Ints  # (pair,)
     next_edge: Ints  # (edge,)
     successors: Ints
-    crossings: Floats  # (player + 1, edge)
+    transition_counts: Floats  # (player + 1, edge)
     n_edges: Ints  # (1,)
     policy: Ints  # (player, state)
+    values: Floats  # (state,) of the plan that is being made
 
     def unsaved(self) -> tuple[str, ...]:
-        return ("layer_starts",)
+        return "layer_starts", "values"
 
     def ranges(self) -> Ranges:
         n_states, edges = self.policy.shape[1], np.arange(len(self.next_edge))
         return {
             "visits": COUNT,
-            "earned": (0, self.visits),
-            "crossings": COUNT,
+            "reward_sums": (0, self.visits),
+            "transition_counts": COUNT,
             "n_edges": (0, len(edges)),
             "first_edge": (NO_EDGE, self.n_edges - 1),
             # An edge leads only to older ones, so no list is a circle.
@@ -52,14 +53,13 @@ class Experience(NamedTuple):
 
 
 @method
-def plan(state: Any, player: int, n_actions: int) -> None:
+def plan(state: LearnerState, player: int, n_actions: int) -> None:
     """Write the player's policy for the coming episode."""
 
 
 @kernel
-def follow_plans(state: Any, round_: Round) -> None:
+def follow_plans(state: LearnerState, experience: Experience, round_: Round) -> None:
     """A player plans when its episode starts, so what others see meanwhile waits for the next one."""
-    experience = state.experience
     for player in active_players(round_):
         if round_.observations[player] < experience.layer_starts[1]:
             plan(state, player, round_.n_actions)
@@ -73,7 +73,7 @@ def pair_of(round_: Round, player: int) -> int:
 
 
 @kernel
-def remember(experience: Experience, round_: Round) -> bool:
+def record(experience: Experience, round_: Round) -> bool:
     """Count the round. Returns whether the next one could run out of edges."""
     everyone = len(round_.actions)
     for player in active_players(round_):
@@ -81,9 +81,9 @@ def remember(experience: Experience, round_: Round) -> bool:
         edge = NO_EDGE if following == experience.policy.shape[1] else _edge(experience, pair, following)
         for row in (np.int64(player), np.int64(everyone)):
             experience.visits[row, pair] += 1.0
-            experience.earned[row, pair] += round_.rewards[player]
+            experience.reward_sums[row, pair] += round_.rewards[player]
             if edge != NO_EDGE:
-                experience.crossings[row, edge] += 1.0
+                experience.transition_counts[row, edge] += 1.0
     return needs_room(experience)
 
 
@@ -133,26 +133,24 @@ class MDPLearner(Learner):
         return Experience(
             layer_starts=np.cumsum([0, *self.layer_sizes], dtype=np.int64),
             visits=np.zeros((self.n_players + 1, self.n_pairs)),
-            earned=np.zeros((self.n_players + 1, self.n_pairs)),
+            reward_sums=np.zeros((self.n_players + 1, self.n_pairs)),
             first_edge=np.full(self.n_pairs, NO_EDGE, np.int64),
             next_edge=np.zeros(room, np.int64),
             successors=np.zeros(room, np.int64),
-            crossings=np.zeros((self.n_players + 1, room)),
+            transition_counts=np.zeros((self.n_players + 1, room)),
             n_edges=np.zeros(1, np.int64),
             policy=np.zeros((self.n_players, self.n_states), np.int64),
+            values=np.zeros(self.n_states),
         )
 
     def upkeep(self) -> None:
         """Make room for more edges, if they are running out."""
-        self._make_room()
-
-    def _make_room(self) -> None:
         if needs_room(self.state.experience):
             self._grow()
 
     def _grow(self) -> None:
         old = self.state.experience
-        arrays = {name: getattr(old, name) for name in ("next_edge", "successors", "crossings")}
+        arrays = {name: getattr(old, name) for name in ("next_edge", "successors", "transition_counts")}
         doubled = {name: np.concatenate([array, np.zeros_like(array)], axis=-1) for name, array in arrays.items()}
         self.state = self.state._replace(experience=old._replace(**doubled))
 
@@ -161,4 +159,5 @@ class MDPLearner(Learner):
         while len(self.state.experience.successors) < len(arrays.get("experience.successors", ())):
             self._grow()
         super().restore(arrays)
-        self._make_room()
+        if needs_room(self.state.experience):
+            self._grow()

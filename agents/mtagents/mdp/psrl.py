@@ -6,37 +6,72 @@ from typing import NamedTuple
 import numpy as np
 
 from mtagents.core.learner import new_stream
-from mtagents.core.protocol import Round
-from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, follow_plans, remember
-from mtagents.mdp.renewal import Renewal, new_renewal, note_growth, renews
-from mtkernel import checks
-from mtkernel.arrays import Floats, Streams
+from mtagents.core.protocol import Round, active_players
+from mtagents.mdp.experience import NO_EDGE, Experience, MDPLearner, follow_plans, pair_of, record
+from mtkernel import checks, limits
+from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel
 from mtkernel.random import below, beta, gamma
+
+_GROWTH = 0.1  # The growth that ends a plan. A visit to a pair with at most ten visits is enough.
+_RAMP = 128  # After each this many plans, a plan may serve one more episode.
+
+
+class Replanning(NamedTuple):
+    """A plan serves up to `hold` episodes, and fewer if the player is new or has since visited rarely tried pairs."""
+
+    plans: Ints  # (player,) how many it has made
+    episodes_left: Ints
+    growth: Floats  # the sum of 1/n over the visits since the plan, where n counts the visits to that pair
+    hold: int
+
+
+def new_replanning(n_players: int, hold: int) -> Replanning:
+    """Every player is due to plan."""
+    plans, episodes_left = np.zeros((2, n_players), np.int64)
+    return Replanning(plans, episodes_left, np.zeros(n_players), checks.whole("hold", hold, 1, limits.MAX_ROUNDS))
+
+
+@kernel
+def note_growth(replanning: Replanning, experience: Experience, round_: Round) -> None:
+    """Count a round that the experience already holds."""
+    for player in active_players(round_):
+        replanning.growth[player] += 1.0 / experience.visits[player, pair_of(round_, player)]
+
+
+@kernel
+def replans(replanning: Replanning, player: int) -> bool:
+    """Begin one of the player's episodes. Returns whether it needs a new plan."""
+    if replanning.episodes_left[player] > 0 and replanning.growth[player] < _GROWTH:
+        replanning.episodes_left[player] -= 1
+        return False
+    replanning.episodes_left[player] = min(replanning.hold - 1, replanning.plans[player] // _RAMP)
+    replanning.plans[player] += 1
+    replanning.growth[player] = 0.0
+    return True
 
 
 class PSRLState(NamedTuple):
     """The state of `IndPSRL`."""
 
     experience: Experience
-    renewal: Renewal
-    values: Floats  # (state,) scratch
+    replanning: Replanning
     stream: Streams
     sharpness: float
     unseen: float  # the prior's pseudo-count for successors not seen yet
 
     def act(self, round_: Round) -> None:
-        follow_plans(self, round_)
+        follow_plans(self, self.experience, round_)
 
     def update(self, round_: Round) -> bool:
-        is_full = remember(self.experience, round_)
-        note_growth(self.renewal, self.experience, round_)
+        is_full = record(self.experience, round_)
+        note_growth(self.replanning, self.experience, round_)
         return is_full
 
     def plan(self, player: int, n_actions: int) -> None:
-        if not renews(self.renewal, player):
+        if not replans(self.replanning, player):
             return
-        starts = self.experience.layer_starts
+        experience, starts = self.experience, self.experience.layer_starts
         for layer in range(len(starts) - 2, -1, -1):
             for state in range(starts[layer], starts[layer + 1]):
                 best, highest = 0, -1.0
@@ -44,28 +79,29 @@ class PSRLState(NamedTuple):
                     value = _sample_value(self, player, state * n_actions + action, layer)
                     if value > highest:
                         best, highest = action, value
-                self.experience.policy[player, state], self.values[state] = best, highest
+                experience.policy[player, state], experience.values[state] = best, highest
 
 
 @kernel
-def _sample_value(state: PSRLState, player: int, pair: int, layer: int) -> float:
-    experience, stream, sharpness = state.experience, state.stream, state.sharpness
-    earned = experience.earned[player, pair]
-    reward = beta(stream, 0, 1.0 + sharpness * earned, 1.0 + sharpness * (experience.visits[player, pair] - earned))
-    starts = experience.layer_starts
+def _sample_value(agent: PSRLState, player: int, pair: int, layer: int) -> float:
+    """A Beta draw of the mean reward, plus the next state's value under a Dirichlet draw of the transition."""
+    experience, stream, sharpness = agent.experience, agent.stream, agent.sharpness
+    n, total = experience.visits[player, pair], experience.reward_sums[player, pair]
+    reward = beta(stream, 0, 1.0 + sharpness * total, 1.0 + sharpness * (n - total))
+    starts, values = experience.layer_starts, experience.values
     if layer + 2 == len(starts):
         return reward
     # One random state stands in for all the successors not seen yet, so cost follows the edges.
-    total = gamma(stream, 0, state.unseen) + 1e-300
-    future = total * state.values[starts[layer + 1] + below(stream, 0, starts[layer + 2] - starts[layer + 1])]
+    mass = gamma(stream, 0, agent.unseen) + 1e-300
+    value_sum = mass * values[starts[layer + 1] + below(stream, 0, starts[layer + 2] - starts[layer + 1])]
     edge = experience.first_edge[pair]
     while edge != NO_EDGE:
-        count = experience.crossings[player, edge]
+        count = experience.transition_counts[player, edge]
         if count > 0.0:
-            mass = gamma(stream, 0, sharpness * count)
-            total, future = total + mass, future + mass * state.values[experience.successors[edge]]
+            draw = gamma(stream, 0, sharpness * count)
+            mass, value_sum = mass + draw, value_sum + draw * values[experience.successors[edge]]
         edge = experience.next_edge[edge]
-    return reward + future / total
+    return reward + value_sum / mass
 
 
 class IndPSRL(MDPLearner):
@@ -97,15 +133,8 @@ class IndPSRL(MDPLearner):
         super().__init__(n_players, layer_sizes, n_actions)
         self.state = PSRLState(
             experience=self.new_experience(),
-            renewal=new_renewal(self.n_players, hold),
-            values=np.zeros(self.n_states),
+            replanning=new_replanning(self.n_players, hold),
             stream=new_stream(seed),
             sharpness=checks.positive("sharpness", sharpness),
             unseen=checks.positive("unseen", unseen),
         )
-
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        """Take back a snapshot. One from before `hold` existed goes on drawing for every episode."""
-        if "renewal.plans" not in arrays:
-            self.settings["hold"], self.state = 1, self.state._replace(renewal=new_renewal(self.n_players, 1))
-        super().restore(arrays)

@@ -3,42 +3,29 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from mtagents.core.protocol import Round, is_active
-from mtagents.regional.window import NO_ARM, SoloLearner, Window, log_time, new_window, push, window_length
-from mtagents.saving.snapshots import UNBOUNDED, Ranges
+from mtagents.regional.window import SoloLearner, Window, log_time, new_window, push, window_length
 from mtkernel import checks
-from mtkernel.arrays import Floats
 
 
 class UCB1State(NamedTuple):
     """The state of `UCB1` and `SlidingUCB`."""
 
     window: Window
-    means: Floats  # infinite for an arm without pulls
-    widths: Floats
     scale: float
-
-    def ranges(self) -> Ranges:
-        return {"means": UNBOUNDED}
 
     def act(self, round_: Round) -> None:
         level, best, highest = math.sqrt(2.0 * log_time(self.window)), 0, -math.inf
-        for arm in range(len(self.means)):
-            bound = self.means[arm] + level * self.widths[arm]
-            if bound > highest:
-                best, highest = arm, bound
+        for arm in range(round_.n_actions):
+            n = self.window.pulls[arm]
+            index = self.window.reward_sums[arm] / n + level * (self.scale / math.sqrt(n)) if n > 0.0 else math.inf
+            if index > highest:
+                best, highest = arm, index
         round_.actions[0] = best
 
     def update(self, round_: Round) -> bool:
-        if not is_active(round_, 0):
-            return False
-        for arm in (push(self.window, round_.actions[0], round_.rewards[0]), round_.actions[0]):
-            if arm != NO_ARM:
-                pulls = self.window.pulls[arm]
-                self.means[arm] = self.window.earned[arm] / pulls if pulls > 0.0 else math.inf
-                self.widths[arm] = self.scale / math.sqrt(max(pulls, 1.0))
+        if is_active(round_, 0):
+            push(self.window, round_.actions[0], round_.rewards[0])
         return False
 
 
@@ -53,8 +40,8 @@ class UCB1(SoloLearner):
         self._start(0, noise, scale)
 
     def _start(self, length: int, noise: float, scale: float) -> None:
-        width, n_arms = 2 * checks.real("noise", noise) * checks.real("scale", scale), self.n_actions
-        self.state = UCB1State(new_window(n_arms, length), np.full(n_arms, np.inf), np.zeros(n_arms), width)
+        width = 2 * checks.real("noise", noise) * checks.real("scale", scale)
+        self.state = UCB1State(new_window(self.n_actions, length), width)
 
 
 class SlidingUCB(UCB1):

@@ -9,66 +9,66 @@ from numpy.typing import ArrayLike
 from mtagents.core.learner import new_stream
 from mtagents.core.protocol import Round, is_active
 from mtagents.regional.window import NO_ARM, SoloLearner, Window, log_time, new_window, push, window_length
-from mtagents.saving.snapshots import UNBOUNDED, Ranges
 from mtkernel import checks
-from mtkernel.arrays import Floats, Ints, Streams
+from mtkernel.arrays import Flags, Floats, Ints, Streams
 from mtkernel.jit import kernel
 from mtkernel.random import below
 from mtkernel.scans import first_largest, invert, read_off
 
-_ERRORS = 3.0  # This is √(ln t) at about 8,000 rounds.
+_STANDARD_ERRORS = 3.0  # This is √(ln t) at about 8,000 rounds.
 _FEW_PULLS = 16
 
 
 class UCBgState(NamedTuple):
-    """The state of `UCBg` and `SlidingUCBg`."""
+    """The state of `UCBg` and `SlidingUCBg`. A group's estimates are kept until its pulls change."""
 
     window: Window
     curves: Floats  # (arm, grid)
     groups: Ints  # (arm,)
     starts: Ints  # (group + 1,) each group's first arm
-    best_arms: Ints  # (group,) at the estimated θ
+    is_estimated: Flags  # (group,)
+    best_arms: Ints  # at the estimated θ
     best_means: Floats  # infinite for a group without pulls
     widths: Floats
     stream: Streams
     scale: float
     exponent: float
-    doubt: float  # caution × σ
+    sigma: float  # the rewards' standard deviation, times `caution`
 
     def unsaved(self) -> tuple[str, ...]:
-        return ("curves", "groups", "starts")
-
-    def ranges(self) -> Ranges:
-        return {"best_arms": (0, len(self.groups) - 1), "best_means": UNBOUNDED}
+        return "curves", "groups", "starts", "is_estimated", "best_arms", "best_means", "widths"
 
     def act(self, round_: Round) -> None:
         level, best, highest = log_time(self.window) ** self.exponent, 0, -math.inf
         for group in range(len(self.widths)):
-            bound = self.best_means[group] + level * self.widths[group]
-            if bound > highest:
-                best, highest = group, bound
+            if not self.is_estimated[group]:
+                _estimate(self, group)
+            index = self.best_means[group] + level * self.widths[group]
+            if index > highest:
+                best, highest = group, index
         round_.actions[0] = self.best_arms[best]
         if highest == math.inf:
             round_.actions[0] = self.starts[best] + below(self.stream, 0, self.starts[best + 1] - self.starts[best])
 
     def update(self, round_: Round) -> bool:
-        if not is_active(round_, 0):
-            return False
-        dropped, group = push(self.window, round_.actions[0], round_.rewards[0]), self.groups[round_.actions[0]]
-        _estimate(self, group)
-        if dropped != NO_ARM and self.groups[dropped] != group:
-            _estimate(self, self.groups[dropped])
+        if is_active(round_, 0):
+            dropped = push(self.window, round_.actions[0], round_.rewards[0])
+            self.is_estimated[self.groups[round_.actions[0]]] = False
+            if dropped != NO_ARM:
+                self.is_estimated[self.groups[dropped]] = False
         return False
 
 
 @kernel
 def _estimate(state: UCBgState, group: int) -> None:
+    """Estimate θ from the group's most-played arm, and write the group's best arm, its mean and its width."""
     start, stop, window = state.starts[group], state.starts[group + 1], state.window
     most_played = start + first_largest(window.pulls[start:stop])
-    if window.pulls[most_played] == 0.0:
+    state.is_estimated[group], n = True, window.pulls[most_played]
+    if n == 0.0:
         state.best_means[group] = math.inf
         return
-    curve, average = state.curves[most_played], window.earned[most_played] / window.pulls[most_played]
+    curve, average = state.curves[most_played], window.reward_sums[most_played] / n
     theta, pulls, highest = invert(curve, average), 0.0, -math.inf
     for arm in range(start, stop):
         pulls += window.pulls[arm]
@@ -77,13 +77,13 @@ def _estimate(state: UCBgState, group: int) -> None:
             state.best_arms[group], highest = arm, mean
     alpha = stop - start + 1.0
     state.best_means[group], state.widths[group] = highest, state.scale * (alpha / pulls) ** state.exponent
-    if state.doubt > 0.0 and window.pulls[most_played] < _FEW_PULLS:
+    if state.sigma > 0.0 and n < _FEW_PULLS:
         # Where this arm's curve is flat, a little noise moves θ far, and the group's other arms with it.
-        error = _ERRORS * state.doubt / math.sqrt(window.pulls[most_played])
-        one, other, hoped = invert(curve, average - error), invert(curve, average + error), highest
+        error = _STANDARD_ERRORS * state.sigma / math.sqrt(n)
+        one, other, upper = invert(curve, average - error), invert(curve, average + error), highest
         for arm in range(start, stop):
-            hoped = max(hoped, read_off(state.curves[arm], one), read_off(state.curves[arm], other))
-        state.widths[group] = max(state.widths[group], (hoped - highest) / _ERRORS)
+            upper = max(upper, read_off(state.curves[arm], one), read_off(state.curves[arm], other))
+        state.widths[group] = max(state.widths[group], (upper - highest) / _STANDARD_ERRORS)
 
 
 class UCBg(SoloLearner):
@@ -134,14 +134,20 @@ class UCBg(SoloLearner):
             curves=curves,
             groups=groups,
             starts=np.searchsorted(groups, np.arange(n_groups + 1)).astype(np.int64),
+            is_estimated=np.zeros(n_groups, np.bool_),
             best_arms=np.zeros(n_groups, np.int64),
-            best_means=np.full(n_groups, np.inf),
+            best_means=np.zeros(n_groups),
             widths=np.zeros(n_groups),
             stream=new_stream(seed),
             scale=2 * checks.real("noise", noise) * checks.real("scale", scale),
             exponent=checks.positive("exponent", exponent),
-            doubt=checks.real("caution", caution) * noise,
+            sigma=checks.real("caution", caution) * noise,
         )
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Take back a snapshot, from which each group is estimated anew."""
+        super().restore(arrays)
+        self.state.is_estimated[:] = False
 
 
 class SlidingUCBg(UCBg):

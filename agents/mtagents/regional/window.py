@@ -19,7 +19,7 @@ class Window(NamedTuple):
     """Each arm's pulls and summed rewards, with the rounds that will leave them again."""
 
     pulls: Floats  # (arm,)
-    earned: Floats
+    reward_sums: Floats
     arms: Ints  # a ring over the window; empty if nothing is forgotten
     rewards: Floats
     rounds: Ints  # (1,)
@@ -51,10 +51,10 @@ def push(window: Window, arm: int, reward: float) -> int:
         dropped = window.arms[slot]
         if dropped != NO_ARM:
             window.pulls[dropped] -= 1.0
-            window.earned[dropped] -= window.rewards[slot]
+            window.reward_sums[dropped] -= window.rewards[slot]
         window.arms[slot], window.rewards[slot] = arm, reward
     window.pulls[arm] += 1.0
-    window.earned[arm] += reward
+    window.reward_sums[arm] += reward
     window.rounds[0] += 1
     return dropped
 
@@ -69,7 +69,6 @@ class SoloLearner(BanditLearner):
     """The base of the learners for one player, on a turns view, with rewards of any size."""
 
     turns = True
-
     off_policy = True
 
     def __init__(self, n_arms: int) -> None:

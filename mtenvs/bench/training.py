@@ -10,12 +10,13 @@ import gymnasium
 import numpy as np
 
 from mtagents.adapters.trained import Trained
+from mtagents.core.observed import NOTHING, Observed
 from mtenvs.core.instance_seeds import InstanceSeeds
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.history import OBSERVE
 
-__all__ = ["Trained", "check_settings", "train"]
+__all__ = ["Trained", "check_settings", "chosen_features", "train"]
 
 TRAINING_SEEDS = range(2**40, 2**41)
 _KEYS = "steps", "observe", "signal", "copies", "instance_seeds"
@@ -36,6 +37,21 @@ def check_settings(settings: Mapping[str, Any]) -> None:
             checks.whole(key, value)
         else:
             checks.one_of(key, value, OBSERVE if key == "observe" else ("regret", "reward"))
+
+
+def chosen_features(settings: Mapping[str, Any], public: Mapping[str, Any], is_recurrent: bool) -> str:
+    """The `observe` of a training. Features from which the policy could learn nothing of the instance are refused."""
+    # Only then do the latest action and reward say what was pulled and what it paid.
+    is_plain = Observed.in_public(public) == NOTHING and not public.get("delayed")
+    observe = (
+        settings.get("observe") or public.get("observe") or ("last" if is_recurrent and is_plain else "statistics")
+    )
+    if observe == "last" and not (is_recurrent or is_plain):
+        raise ValueError(
+            'observe="last" shows neither the observation behind a reward nor the action behind a late one, so a '
+            'policy without memory would play at chance here. Give the training observe = "statistics".'
+        )
+    return observe
 
 
 def train(
@@ -69,8 +85,10 @@ def train(
     with closing(make(1)) as plain:
         public = plain.unwrapped.public
     recurrent = is_recurrent(algorithm)
-    usual = public.get("observe") or ("last" if recurrent or "observation_shape" in public else "statistics")
-    observe, pool = settings.get("observe", usual), settings.get("instance_seeds", TRAINING_SEEDS)
+    observe, pool = chosen_features(settings, public, recurrent), settings.get("instance_seeds", TRAINING_SEEDS)
+    if public.get("delayed") and observe != "last" and Observed.in_public(public) != NOTHING:
+        # An environment keeps no observations for its late rewards. The frozen policy does, so it still plays there.
+        make = partial(make, delay=0, batch=1)
     steps, copies = _sizes(settings, public, _RECURRENT_STEPS if recurrent else _STEPS)
     with closing(make(copies, resample=True, instance_seeds=pool, observe=observe, autoreset_mode="Disabled")) as env:
         is_alone, is_tabular = public["n_players"] == 1, _has_gaps(env.unwrapped)

@@ -43,6 +43,8 @@ def greedy(features):
         *((view, observe, {"episodes": 3}) for view in (MDP, turns(MDP)) for observe in ("last", "statistics")),
         (CONTEXTUAL, "last", SHORT | {"schedule": "random", "delay": 1}),
         (turns(CONTEXTUAL), "last", SHORT),
+        (CONTEXTUAL, "statistics", SHORT | {"schedule": "random"}),
+        (turns(CONTEXTUAL), "statistics", SHORT),
         (REGIONAL, "own-statistics", SHORT),
     ],
 )
@@ -72,6 +74,52 @@ def test_it_plays_the_ordinary_loop_run_after_run_and_pettingzoos_dicts():
         agent.update(seen, actions, rewards, following)
         seen = following
     np.testing.assert_equal(named.seen, shown.seen[:8])
+
+
+@pytest.mark.parametrize(
+    ("shape", "episodes"), [((4, 2), None), ((2, 4), None), ((3,), None), ((4, 2), 2), (None, None)]
+)
+def test_statistics_credit_each_reward_to_what_was_observed_at_its_pull(shape, episodes):
+    """Floats get ridge regressions, and numbers get counts. Outside episodes, the rewards come two rounds late."""
+    rng, policy, late = np.random.default_rng(0), Recorder(), 0 if episodes else 2
+    public = {"n_players": 2, "n_actions": 4, "turns": False, "horizon": 3 if episodes else 6, "episodes": episodes}
+    public |= {"observation_shape": shape} if shape else {"n_observations": 2}
+    agent = mtagents.FrozenPolicy(public, policy, "statistics")
+    seen, rewards = rng.normal(size=(6, 2, *shape)) if shape else rng.integers(2, size=(6, 2)), rng.random((6, 2))
+    actions = []
+    for step in range(6):
+        actions.append(agent.act(seen[step]))
+        if late <= step < 5:
+            agent.update(seen[step - late], actions[step - late], rewards[step - late], None)
+
+    def inputs(step, player, action):
+        own = seen[step, player]
+        if shape == (4, 2):
+            return own[action]
+        return np.kron(np.eye(4)[action], np.append(own, 1) if shape else np.eye(2)[own])
+
+    paid = range(5 - late)
+    # In an episode, a pull is worth the rewards from there on, divided by the steps that were left.
+    worth = (
+        [rewards[step : 3 if step < 3 else 5].sum(axis=0) / (3 - step % 3) for step in paid] if episodes else rewards
+    )
+    for player in range(2):
+        offered, expected = np.array([inputs(5, player, action) for action in range(4)]), []
+        for players in [player], [0, 1] if shape else [1 - player]:
+            x = np.array([inputs(step, own, actions[step][own]) for step in paid for own in players])
+            y = np.array([worth[step][own] for step in paid for own in players])
+            solved = offered @ np.linalg.inv(np.eye(x.shape[1]) + x.T @ x)
+            mean = solved @ x.T @ y if shape else (offered @ x.T @ y + 1) / (offered @ x.sum(axis=0) + 2)
+            expected += [mean, np.sqrt((solved * offered).sum(axis=1))]
+        assert policy.seen[-1][player, :16] == pytest.approx(np.transpose(expected).ravel(), rel=1e-5)
+
+
+def test_a_new_trial_forgets_the_regressions():
+    env = make(CONTEXTUAL, observe="own-statistics", **SHORT)
+    fresh, _ = env.reset(seed=0)
+    assert fresh.reshape(3, -1) == pytest.approx(np.tile([0, 1] * 4 + [0], (3, 1)))
+    assert (env.step([0, 1, 2])[0].reshape(3, -1)[:, :-1:2] != 0).all()
+    np.testing.assert_equal(env.reset(seed=0)[0], fresh)
 
 
 def test_other_features_than_the_policys_are_ignored():
@@ -120,7 +168,6 @@ def test_a_torch_module_plays_without_dropout():
         (mtagents.freeze(3, "last"), BANDIT, "A policy is a function"),
         (mtagents.freeze(lambda rows: np.full(len(rows), 4), "last"), BANDIT, "actions from 0 to 3"),
         (mtagents.freeze(lambda rows: rows[:, :4] * np.nan, "last"), BANDIT, "without NaN"),
-        (mtagents.freeze(greedy, "statistics"), CONTEXTUAL, "ignores the contexts"),
         (mtagents.freeze(greedy, "last"), turns(ACTIVE), "does not show the round"),
         (mtagents.freeze(greedy, "last"), "mtenvs/PreferenceQuery-v0", "problems that take observe"),
     ],

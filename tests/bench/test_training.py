@@ -2,6 +2,7 @@ import json
 import random
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +13,8 @@ from gymnasium.utils.env_checker import data_equivalence
 import mtagents
 from mtenvs.bench import evaluate, evaluate_many
 from mtenvs.bench.training import check_settings, train
+from mtenvs.core.problem import CompiledProblem
+from mtkernel.random import uniform
 from support import ACTIVE, BANDIT, CONTEXTUAL, FIXTURES, MDP, as_python, make
 
 RL2 = {"n_players": 1, "n_arms": 5, "horizon": 10, "family": "unrelated"}
@@ -27,6 +30,57 @@ def test_a_short_training_beats_thompson_sampling_on_unseen_instances():
     assert results[7].regret == evaluate(trained, gym.make(BANDIT, instance_seed=7, **RL2), 7).regret
 
 
+class Signs(NamedTuple):
+    """The action that pays is the sign of a float, or on half of the instances its opposite."""
+
+    direction: float
+
+    def reset(self, state, copy):
+        state.observations[copy, 0, 0] = 2 * uniform(state.streams[copy], 0) - 1
+
+    def next_round(self, state, copy):
+        state.observations[copy, 0, 0] = 2 * uniform(state.streams[copy], 0) - 1
+
+    def step(self, state, copy, player, action):
+        is_wrong = action != (self.direction * state.observations[copy, 0, 0] > 0)
+        return 1.0 - is_wrong, float(is_wrong), int(is_wrong)
+
+
+class SignBandit(CompiledProblem):
+    name, n_players, n_actions, horizon, budget = "signs", 1, 2, 20, 20
+    observation_space = gym.spaces.Box(-1, 1, (1,), np.float32)
+
+    def __init__(self, *, instance_seed=0):
+        self.direction = (-1.0) ** instance_seed
+
+    def dynamics(self):
+        return Signs(self.direction)
+
+
+CONTEXTS = {"family": "unrelated", "n_players": 1, "n_arms": 2, "dim": 2, "horizon": 20, "noise": 0.1}
+
+
+@as_python
+@pytest.mark.parametrize(
+    ("arguments", "most"), [(CONTEXTS, 0.25), (CONTEXTS | {"delay": 2}, 0.4), ({"problem": SignBandit}, 0.6)]
+)
+def test_the_default_training_learns_from_contexts(arguments, most):
+    env = gym.make(CONTEXTUAL, **arguments)
+    trained = train("sb3-ppo", env, 0, settings={"steps": 3000})
+    ours, chance = (np.mean([run.regret for run in evaluate_many(own, env, range(20))]) for own in (trained, "random"))
+    assert ours < most * chance
+
+
+@pytest.mark.parametrize(
+    ("env_id", "arguments"),
+    [(CONTEXTUAL, {}), (CONTEXTUAL, {"problem": SignBandit}), (MDP, {}), (BANDIT, {"delay": 1})],
+)
+def test_features_that_say_nothing_of_the_instance_are_refused(env_id, arguments):
+    for shown, settings in ({}, {"observe": "last"}), ({"observe": "last"}, {}):
+        with pytest.raises(ValueError, match=r'at chance here.*observe = "statistics"'):
+            train("sb3-ppo", gym.make(env_id, **arguments, **shown), settings=settings)
+
+
 @as_python
 @pytest.mark.parametrize(
     ("agent", "env_id", "params", "observe", "signal"),
@@ -34,8 +88,9 @@ def test_a_short_training_beats_thompson_sampling_on_unseen_instances():
         ("sb3-ppo", ACTIVE, {}, "statistics", "regret"),
         ("sb3-a2c", "mtenvs/LayeredMDPTurns-v0", {"policy_kwargs": {"width": 4}}, "statistics", "regret"),
         ("sb3-dqn", BANDIT, {"policy_kwargs": {"activation_fn": torch.nn.ELU}}, "statistics", "regret"),
-        ("sb3_contrib:RecurrentPPO", MDP, {}, "last", "regret"),
-        ("stable_baselines3:PPO", CONTEXTUAL, {}, "last", "reward"),
+        ("sb3_contrib:RecurrentPPO", BANDIT, {}, "last", "regret"),
+        ("sb3_contrib:RecurrentPPO", MDP, {}, "statistics", "regret"),
+        ("stable_baselines3:PPO", CONTEXTUAL, {}, "statistics", "reward"),
     ],
 )
 def test_a_trained_policy_saves_without_pickle_and_plays_the_same(agent, env_id, params, observe, signal, tmp_path):

@@ -1,6 +1,5 @@
 """The arguments that every compiled problem takes without code of its own."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -66,6 +65,6 @@ class Conditions:
             problem.horizon,
             episodes=problem.budget if problem.episodic else None,
             n_observations=int(seen.n) if isinstance(seen, spaces.Discrete) else 0,
-            observation_size=math.prod(seen.shape) if isinstance(seen, spaces.Box) else 0,
+            observation_shape=seen.shape if isinstance(seen, spaces.Box) else None,
             shows_activity=problem.schedule is not None,
         )

@@ -1,6 +1,5 @@
 """The features of `observe` on the agent's side: reading an environment's, or working them out from plain play."""
 
-import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from mtagents.core.observed import Observed
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 from mtkernel.buffers import copy_into
-from mtkernel.history import History, begin_episode, forget, new_history, note_action, note_reward, write_features
+from mtkernel.history import History, begin_episode, forget, new_history, note_action, note_matched, write_features
 from mtkernel.jit import HoldsKernels, bind, kernel
 
 
@@ -32,7 +31,7 @@ def history_for(public: Mapping[str, Any], observe: str, copies: int, shows_acti
         public["horizon"],
         episodes=public.get("episodes"),
         n_observations=observed.n_values or 0,
-        observation_size=0 if observed.shape is None else math.prod(observed.shape),
+        observation_shape=observed.shape,
         shows_activity=shows_activity,
     )
 
@@ -40,9 +39,7 @@ def history_for(public: Mapping[str, Any], observe: str, copies: int, shows_acti
 def activity_column(public: Mapping[str, Any]) -> int | None:
     """Where the features of an environment with `observe` say whether a player is active, if it has a schedule."""
     history = history_for(public, public["observe"], 0, True)
-    return (
-        history.n_features - history.size - history.n_values - 1 if history.n_features == public["n_features"] else None
-    )
+    return history.time_column + 1 if history.n_features == public["n_features"] else None
 
 
 class FeatureTracker(HoldsKernels):
@@ -138,6 +135,6 @@ def _note(
         for place in range(players.shape[1]):
             player, action = players[copy, place], actions[copy, place]
             if active[copy, place] and paid:
-                note_reward(history, copy, player, action, rewards[copy, place], clock)
+                note_matched(history, seen, copy, player, action, rewards[copy, place], clock)
             elif active[copy, place]:
                 note_action(history, seen, copy, player, action, clock)

@@ -214,6 +214,7 @@ def test_a_failed_training_fails_its_runs_and_no_others(inline):
         (TRAINED, {"wrappers": ["gymnasium.wrappers:OrderEnforcing"]}, "wrappers"),
         (TRAINED, {"env": "FrozenLake-v1", "steps": 5}, "native vector"),
         (TRAINED | {"train": {"instance_seeds": [5, 100]}}, {"kwargs": TINY}, "seed 5 is tested"),
+        (TRAINED, {"env": "mtenvs/ContextualBandit-v0"}, "would play at chance"),
         (TRAINED | {"train": {"step": 5}}, {"kwargs": TINY}, "steps"),
         (TRAINED | {"name": "ind-ucb"}, {"kwargs": TINY}, "Only a Stable-Baselines3"),
         (TRAINED | {"per_player": True}, {"kwargs": TINY}, "per_player"),

@@ -101,7 +101,9 @@ class _Planner:
         named = [agent.payload for agent in agents if _is_named(agent)]
         seeds = self.experiment.reported_seeds, self.experiment.seeds_for_tuning
         for task in swept:
-            check = partial(training.check, seeds, [agent.train or {} for agent in agents])
+            check = partial(
+                training.check, seeds, [agent.train or {} for agent in agents], list(map(_is_named, agents))
+            )
             found = self._require(check, [data, task.payload, *named])
             for agent, settings in zip(agents, found["settings"], strict=True):
                 recipe, (code, params) = (training.without_test(task.value), agent.value, settings), agent.value

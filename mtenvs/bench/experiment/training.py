@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 from typing import Any
 
@@ -112,11 +112,21 @@ def without_test(task: Task) -> Task:
     return task._replace(kwargs=kwargs, rank_by=None, higher_is_better=None)
 
 
-def check(seeds: Sequence[range], tables: list[dict[str, Any]], data: Payload, task: Payload, *agents: Payload) -> Row:
-    """For each `train` table its settings, with instances that none of these seeds is tested on."""
+def check(
+    seeds: Sequence[range],
+    tables: list[dict[str, Any]],
+    named: list[bool],
+    data: Payload,
+    task: Payload,
+    *agents: Payload,
+) -> Row:
+    """For each `train` table its settings, with instances that none of these seeds is tested on.
+
+    `agents` are those of the tables that are marked in `named`.
+    """
 
     def settings() -> Row:
-        from mtenvs.bench.training import check_settings
+        from mtenvs.bench.training import check_settings, chosen_features
 
         import_afresh([data, task, *agents])
         tested, completed = _tested_instances(task.open(), data.open(), seeds, tables), []
@@ -124,9 +134,12 @@ def check(seeds: Sequence[range], tables: list[dict[str, Any]], data: Payload, t
             seed = checks.whole("The seed of train", table.get("seed", 0), 0)
             check_settings(rest := {name: value for name, value in table.items() if name != "seed"})
             completed.append(dict(sorted((rest | _untested(table, tested) | {"seed": seed}).items())))
-        for name, params in (agent.open() for agent in agents):
-            algorithm = import_module("mtagents.sb3.training").algorithm_of(name)
+        with closing(task.open().build(data.open(), None)) as env:
+            public = env.unwrapped.public
+        for table, (name, params) in zip(compress(tables, named), (agent.open() for agent in agents), strict=True):
+            algorithm = (sb3 := import_module("mtagents.sb3.training")).algorithm_of(name)
             import_module("mtagents.adapters.arguments").check_parameters(algorithm, params)
+            chosen_features(table, public, sb3.is_recurrent(algorithm))
         return {"settings": completed}
 
     return checked(settings)

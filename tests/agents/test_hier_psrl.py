@@ -5,7 +5,7 @@ import pytest
 import mtagents
 from mtagents.mdp.hier_psrl import _best_successor
 from mtenvs.bench import evaluate
-from support import FIXTURES, MDP, make, mean_regret, play
+from support import FIXTURES, MDP, as_python, make, mean_regret, play
 
 
 def ratio(seeds, **options):
@@ -102,6 +102,7 @@ def test_the_pool_is_everyones_experience_less_the_outliers():
 
 
 @pytest.mark.parametrize("name", ["hier-psrl", "ind-psrl"])
+@as_python
 def test_an_agent_of_the_release_keeps_what_it_had_observed(name):
     path, env = FIXTURES / "format-1" / "agents" / f"mdp-{name}.npz", make(MDP)
     agent, saved = mtagents.load(path), np.load(path)

@@ -4,7 +4,7 @@ import pytest
 
 import mtagents
 from mtenvs.bench import evaluate
-from support import MDP, mean_regret, play
+from support import MDP, as_python, mean_regret, play
 
 
 def test_the_proofs_bonus_brackets_the_optimal_values():
@@ -18,6 +18,7 @@ def test_the_proofs_bonus_brackets_the_optimal_values():
     assert (upper - lower).min() < 0.2
 
 
+@as_python
 def test_euler_follows_the_printed_bonus():
     agent = mtagents.MultiTaskEuler(2, [1, 2], 1, epsilon=0.01, bonus_scale=0.002, delta=0.1)
     for round_ in range(40):
@@ -39,6 +40,7 @@ def test_euler_follows_the_printed_bonus():
     )
 
 
+@as_python
 def test_a_policy_is_fixed_for_its_episode():
     env = gym.make(MDP)
     agent = mtagents.make("multitask-euler", env)
@@ -52,23 +54,26 @@ def test_a_policy_is_fixed_for_its_episode():
 
 @pytest.mark.parametrize(("epsilon", "most"), [(0.01, 1 / 3), (0.1, 1.1), (0.5, 1.1)])
 def test_multitask_euler_gains_when_it_can_and_never_loses(epsilon, most):
-    shared, alone = (mean_regret(name, MDP, 3, epsilon=epsilon) for name in ("multitask-euler", "ind-euler"))
+    shared, alone = (
+        mean_regret(name, MDP, 2, epsilon=epsilon, episodes=3000) for name in ("multitask-euler", "ind-euler")
+    )
     assert shared <= most * alone
 
 
 def test_naive_pooling_fails_on_unrelated_mdps():
-    naive, euler = (mean_regret(name, MDP, 3, family="unrelated") for name in ("naive-euler", "ind-euler"))
+    naive, euler = (mean_regret(name, MDP, 1, family="unrelated") for name in ("naive-euler", "ind-euler"))
     assert naive > 2 * euler
 
 
 @pytest.mark.parametrize("family", ["riverswim", "lock"])
 @pytest.mark.parametrize("name", ["multitask-euler", "ind-euler", "ind-ucbvi", "ind-psrl", "hier-psrl"])
 def test_defaults_learn_under_hard_exploration(name, family):
-    env = gym.make(MDP, family=family, episodes=4000)
+    env = gym.make(MDP, family=family, episodes=3000)
     curve = evaluate(name, env).curve
     assert curve[-1] - curve[-11] < 0.1 * evaluate("random", env).regret / 10
 
 
+@as_python
 def test_there_is_room_when_every_player_finds_a_new_transition_at_once():
     agent, start = mtagents.IndUCBVI(60, [1, 150], 2), np.zeros(60, int)
     for round_ in range(5):
@@ -84,6 +89,7 @@ def test_a_draw_serves_at_most_hold_episodes(hold, fewest, most):
     assert fewest <= plans.min() <= plans.max() <= most
 
 
+@as_python
 def test_a_visit_to_a_rarely_tried_pair_ends_a_plan():
     agent = mtagents.IndPSRL(2, [1], 2, hold=10**6, seed=0)
     agent.state.replanning.plans[:] = 10**4

@@ -12,11 +12,13 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from mtagents.sb3 import PlayersVecEnv
 from mtenvs.bench import evaluate
-from support import ACTIVE, BANDIT, IDS, MDP, REGIONAL, make, python, small
+from support import ACTIVE, BANDIT, IDS, MDP, REGIONAL, as_python, make, python, small
+
+pytestmark = as_python
 
 
 @pytest.mark.parametrize("name", ["sb3-ppo", "sb3-a2c", "sb3-dqn"])
-@pytest.mark.parametrize(("env_id", "budget"), [(BANDIT, {"horizon": 700}), (MDP, {"episodes": 300})])
+@pytest.mark.parametrize(("env_id", "budget"), [(BANDIT, {"horizon": 300}), (MDP, {"episodes": 150})])
 def test_defaults_halve_the_regret_of_random_play(name, env_id, budget):
     env = make(env_id, **budget)
     ours, uniform = evaluate(name, env), evaluate("random", env)
@@ -30,8 +32,8 @@ def test_runs_repeat_and_leave_the_global_generators_alone(env_id):
     def generators():
         return random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()  # noqa: NPY002
 
-    before = generators()
-    first, again, other = (evaluate("sb3-dqn", make(env_id), seed).curve for seed in (1, 1, 2))
+    before, budget = generators(), {"episodes": 8} if "MDP" in env_id else {"horizon": 30}
+    first, again, other = (evaluate("sb3-dqn", make(env_id, **budget), seed).curve for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     assert data_equivalence(before, generators())

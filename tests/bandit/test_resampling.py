@@ -14,6 +14,8 @@ from mtenvs.bench import evaluate
 from mtkernel import history
 from support import ACTIVE, BANDIT, MDP, as_python, make, small
 
+pytestmark = as_python
+
 TURNS = "mtenvs/ActiveSetBanditTurns-v0"
 
 
@@ -66,7 +68,6 @@ def test_a_pool_is_met_evenly():
     assert counts.min() > 80
 
 
-@as_python
 def test_a_small_pool_is_drawn_only_once():
     def family(rng, instance_seed):
         drawn.append(instance_seed)
@@ -163,7 +164,6 @@ def statistics(pulls, earned):
 
 @pytest.mark.parametrize("delay", [0, 2])
 @pytest.mark.parametrize("observe", ["last", "own-statistics", "statistics"])
-@as_python
 def test_features_hold_what_has_been_paid_and_no_more(observe, delay):
     env, rng = make(ACTIVE, observe=observe, delay=delay, horizon=20), np.random.default_rng(0)
     for _ in range(2):
@@ -210,7 +210,6 @@ def test_every_view_shows_the_same_flat_features():
     parallel_api_test(parallel)
 
 
-@as_python
 def test_an_mdps_statistics_are_returns_and_last_for_its_episodes():
     transitions = np.zeros((1, 2, 1, 2, 1)) + 1
     rewards = np.array([[[[0.0, 0.0]], [[0.0, 1.0]]]])
@@ -224,13 +223,11 @@ def test_an_mdps_statistics_are_returns_and_last_for_its_episodes():
 
 
 @pytest.mark.parametrize("env_id", [ACTIVE, TURNS])
-@as_python
 def test_built_in_learners_play_as_they_do_without_features(env_id):
     expected = evaluate("ind-ucb", make(env_id), 0).scores
     assert evaluate("ind-ucb", make(env_id, observe="last"), 0, compiled=False).scores == pytest.approx(expected)
 
 
-@as_python
 def test_resets_with_options_go_on_drawing_new_instances():
     env = pettingzoo.make("parallel", BANDIT, family=own_family, resample=True, **small(BANDIT))
     env.reset(seed=0)
@@ -243,7 +240,6 @@ def test_a_pool_that_can_be_read_only_once_is_refused():
         make(BANDIT, resample=True, instance_seeds=iter([1, 2]))
 
 
-@as_python
 def test_a_subclass_keeps_its_own_dynamics():
     class Barren(MultiTaskBandit):
         def dynamics(self):
@@ -254,7 +250,6 @@ def test_a_subclass_keeps_its_own_dynamics():
     assert sum(env.step([turn % 4] * 3)[1] for turn in range(8)) == 0
 
 
-@as_python
 @pytest.mark.parametrize("env_id", [BANDIT, TURNS, MDP, "mtenvs/ContextualBanditTurns-v0"])
 def test_a_learner_that_is_handed_features_names_the_mend(env_id):
     env = make(env_id, observe="last")
@@ -264,8 +259,7 @@ def test_a_learner_that_is_handed_features_names_the_mend(env_id):
     assert agent.act(env.plain_observation()) in env.action_space
 
 
-@as_python
-def test_an_idle_round_of_an_episode_earns_no_credit():
+def test_an_idle_round_of_an_episode_counts_no_reward():
     kept, seen = history.new_history("own-statistics", 1, 1, 3, 2, episodes=2), np.zeros((1, 1, 0))
     for episode, (clock, action, reward) in enumerate([(0, 0, 0.0), (1, 1, 1.0)]):
         history.begin_episode(kept, np.ones(1, bool), episode)

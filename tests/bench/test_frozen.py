@@ -114,6 +114,18 @@ def test_statistics_credit_each_reward_to_what_was_observed_at_its_pull(shape, e
         assert policy.seen[-1][player, :16] == pytest.approx(np.transpose(expected).ravel(), rel=1e-5)
 
 
+def test_the_regressions_are_the_same_in_machine_code(monkeypatch):
+    public = {"n_players": 2, "n_actions": 4, "turns": False, "horizon": 5, "observation_shape": (4, 2)}
+    policies, seen = [Recorder(), Recorder()], np.random.default_rng(0).normal(size=(5, 2, 4, 2))
+    for policy in policies:
+        agent = mtagents.FrozenPolicy(public, policy, "statistics")
+        for own in seen:
+            agent.act(own)
+            agent.update(own, [0, 3], own[:, 0, 0], None)
+        monkeypatch.undo()  # The second policy's kernels are compiled.
+    np.testing.assert_allclose(policies[0].seen, policies[1].seen, rtol=1e-6)
+
+
 def test_a_new_trial_forgets_the_regressions():
     env = make(CONTEXTUAL, observe="own-statistics", **SHORT)
     fresh, _ = env.reset(seed=0)

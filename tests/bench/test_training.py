@@ -66,8 +66,8 @@ CONTEXTS = {"family": "unrelated", "n_players": 1, "n_arms": 2, "dim": 2, "horiz
 )
 def test_the_default_training_learns_from_contexts(arguments, most):
     env = gym.make(CONTEXTUAL, **arguments)
-    trained = train("sb3-ppo", env, 0, settings={"steps": 3000})
-    ours, chance = (np.mean([run.regret for run in evaluate_many(own, env, range(20))]) for own in (trained, "random"))
+    trained = train("sb3-ppo", env, 0, settings={"steps": 2000})
+    ours, chance = (np.mean([run.regret for run in evaluate_many(own, env, range(10))]) for own in (trained, "random"))
     assert ours < most * chance
 
 

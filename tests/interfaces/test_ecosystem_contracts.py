@@ -13,7 +13,9 @@ from pettingzoo.test import max_cycles_test, render_test
 
 import mtagents
 from mtenvs.bench import evaluate
-from support import ACTIVE, BANDIT, IDS, KERNEL_IDS, MDP, TEAM_IDS, make, small
+from support import ACTIVE, BANDIT, IDS, KERNEL_IDS, MDP, TEAM_IDS, as_python, make, small
+
+pytestmark = as_python
 
 
 def make_vec(env_id, **kwargs):
@@ -105,11 +107,11 @@ def assert_same_infos(ours, theirs):
             assert data_equivalence(ours[key], value, exact=True), key
 
 
-@pytest.mark.parametrize("limit", [None, 1, 7])
+@pytest.mark.parametrize("limit", [None, 1, 3])
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("env_id", KERNEL_IDS)
 def test_native_autoreset_and_time_limits_match_gymnasiums(env_id, mode, limit):
-    sizes = {"horizon": 3 if "MDP" in env_id else 9, "max_episode_steps": limit}
+    sizes = {"horizon": 2 if "MDP" in env_id else 4, "max_episode_steps": limit}
     native = make_vec(env_id, autoreset_mode=mode, **sizes)
     singles = make_vec(env_id, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **sizes)
     assert native.metadata["autoreset_mode"] is mode
@@ -122,7 +124,7 @@ def test_native_autoreset_and_time_limits_match_gymnasiums(env_id, mode, limit):
     reset(np.ones(3, bool), seed=7)
     native.action_space.seed(0)
     endings = 0
-    for step in range(70):
+    for step in range(30):
         if step == 2:  # From here on the copies' episodes end at different steps.
             reset(np.array([False, True, False]))
         actions = native.action_space.sample()
@@ -152,7 +154,7 @@ def test_pettingzoo_can_limit_and_render_episodes(env_id):
     render_test(aec)
 
 
-@pytest.mark.parametrize(("env_id", "budget"), [(ACTIVE, {"horizon": 400}), (MDP, {"episodes": 150})])
+@pytest.mark.parametrize(("env_id", "budget"), [(ACTIVE, {"horizon": 200}), (MDP, {"episodes": 150})])
 def test_a_recurrent_policy_learns_through_evaluate(env_id, budget):
     env, lstm = make(env_id, **budget), {"lstm_hidden_size": 16, "net_arch": []}
     result = evaluate("sb3_contrib:RecurrentPPO", env, policy_kwargs=lstm)

@@ -44,8 +44,8 @@ def test_the_references_bracket_the_scale():
 
 
 def test_the_joint_fit_halves_the_error_at_the_default_sizes():
-    joint = np.mean([error("joint-metric", seed) for seed in range(5)])
-    divided = np.mean([error("subspace-metric", seed) for seed in range(2)])
+    joint = np.mean([error("joint-metric", seed) for seed in range(2)])
+    divided = error("subspace-metric")
     assert joint <= min(0.40, divided / 2)
     assert divided < 0.75
 

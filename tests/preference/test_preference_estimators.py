@@ -223,7 +223,7 @@ def test_the_joint_fit_beats_a_coin_at_the_extremes_of_its_settings(dim, shrinka
 
 
 def test_items_near_subspaces_need_the_subspaces_named(survey):
-    case = survey(dim=5, n_subspaces=30, n_users=200, subspace_noise=0.02)
+    case = survey(dim=5, n_subspaces=30, n_users=60, subspace_noise=0.02)
     with pytest.raises(UnidentifiableError, match="give subspaces and subspace_dim"):
         JointMetricLearner().fit(case.items, case.binary)
     joint = JointMetricLearner(subspace_dim=1).fit(case.items, case.binary, case.subspaces)

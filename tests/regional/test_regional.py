@@ -6,7 +6,7 @@ import pytest
 
 import mtagents
 from mtenvs.bench import evaluate
-from support import DRIFTING, REGIONAL, mean_regret, play
+from support import DRIFTING, REGIONAL, as_python, mean_regret, play
 
 
 def test_the_presets_have_the_papers_means():
@@ -66,6 +66,7 @@ def test_unusable_functions_are_explained(function, message):
         gym.make(REGIONAL, groups=[[function]])
 
 
+@as_python
 def test_drift_is_slow_and_regret_is_against_each_rounds_best_arm():
     env = gym.make(DRIFTING, groups=[[lambda t: t], [lambda t: t]], tau=50, noise=0.0, horizon=700)
     env.reset(seed=0)
@@ -77,6 +78,7 @@ def test_drift_is_slow_and_regret_is_against_each_rounds_best_arm():
     assert [step[4]["regret"] for step in steps] == pytest.approx(means.max(axis=1) - means[:, 0])
 
 
+@as_python
 def test_the_window_holds_exactly_the_latest_pulls():
     env = gym.make(DRIFTING)
     agent = mtagents.make("sw-ucb-g", env, seed=0, window=30)
@@ -103,6 +105,7 @@ def test_unlucky_first_pulls_do_not_bury_the_best_group(seed, arguments):
 
 
 @pytest.mark.parametrize("name", ["ucb1", "ucb-g"])
+@as_python
 def test_a_round_in_which_the_player_is_idle_teaches_nothing(name):
     agent = mtagents.make(name, gym.make("mtenvs/RegionalBandit-v0"), seed=0)
     agent.turns = False

@@ -1,6 +1,7 @@
-"""Compares hier-psrl with ind-psrl where one player differs from the others: `python scripts/mdp_battery.py`.
+"""Compares hier-psrl with a tuned ind-psrl where one player differs: `python scripts/mdp_battery.py`.
 
-Each row gives the ratio of their mean regrets, and the worst run of each. Finished runs are kept in --out.
+hier-psrl has its defaults, and ind-psrl is tuned for each instance on other seeds. Each row gives the ratio of their
+mean regrets, the worst run of each, and the tuned sharpness. Finished runs are kept in --out.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from mtenvs.bench import run
 from mtenvs.mdp import MDPInstance
 from mtenvs.mdp.generators import FAMILIES
 
-AGENTS = ["hier-psrl", "ind-psrl"]
+TUNED = {"name": "ind-psrl", "tune": "each", "sweep": {"sharpness": [0.5, 1, 1.5, 3, 5, 10]}}
 
 
 def changed(rng: Generator, n_players: int, base: str, change: str, horizon: int) -> MDPInstance:
@@ -99,21 +100,22 @@ def cases() -> Iterator[tuple[str, int, dict[str, Any]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the instances whose names contain this")
-    parser.add_argument("--episodes", type=int, nargs="+", default=[10_000, 100_000])
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--episodes", type=int, default=100_000)
+    parser.add_argument("--seeds", type=int, default=30)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, default=Path("results/mdp-battery"))
     arguments = parser.parse_args()
-    print(f"{'Instance':36}{'players':>8}{'episodes':>9}{'hier':>8}{'alone':>8}{'ratio':>7}{'worst':>8}{'alone':>8}")
-    for episodes in arguments.episodes:
-        for name, n_players, options in cases():
-            if arguments.only in name:
-                task = {"env": "LayeredMDP-v0", "kwargs": {"n_players": n_players, "episodes": episodes, **options}}
-                experiment = {"seeds": arguments.seeds, "agents": AGENTS, "tasks": [task]}
-                regrets = run(experiment, arguments.out, workers=arguments.workers).runs.groupby("agent")["regret"]
-                (ours, alone), worst = regrets.mean()[AGENTS], regrets.max()[AGENTS]
-                figures = f"{ours:8.0f}{alone:8.0f}{ours / alone:7.2f}{worst.iloc[0]:8.0f}{worst.iloc[1]:8.0f}"
-                print(f"{name:36}{n_players:8}{episodes:9}{figures}", flush=True)
+    print(f"{'Instance':36}{'players':>8}{'hier':>8}{'alone':>8}{'ratio':>7}{'worst':>8}{'alone':>8}{'sharpness':>10}")
+    for name, n_players, options in cases():
+        if arguments.only in name:
+            kwargs = {"n_players": n_players, "episodes": arguments.episodes, **options}
+            task = {"env": "LayeredMDP-v0", "kwargs": kwargs, "agents": ["hier-psrl", TUNED]}
+            results = run({"seeds": arguments.seeds, "tasks": [task]}, arguments.out, workers=arguments.workers)
+            runs, rival = results.runs, results.manifest["agents"][1]
+            ours, alone = (runs["regret"][runs["agent"] == label] for label in ("hier-psrl", rival["label"]))
+            means = f"{ours.mean():8.0f}{alone.mean():8.0f}{ours.mean() / alone.mean():7.2f}"
+            sharpness = rival["tuning"]["chosen"].get("sharpness", "default")
+            print(f"{name:36}{n_players:8}{means}{ours.max():8.0f}{alone.max():8.0f}{sharpness:>10}", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from mtkernel.jit import kernel
 from mtkernel.prefetch import prefetch
 
 
-class LeanDynamics(NamedTuple):
+class BanditDynamics(NamedTuple):
     """A pull draws a reward with the mean of its player and arm, or resamples one of theirs from a log."""
 
     means: Floats  # (player, arm)
@@ -34,7 +34,9 @@ class LeanDynamics(NamedTuple):
 
 
 @kernel
-def _draw(dynamics: LeanDynamics, log: RewardLog | None, streams: Streams, player: int, arm: int, mean: float) -> float:
+def _draw(
+    dynamics: BanditDynamics, log: RewardLog | None, streams: Streams, player: int, arm: int, mean: float
+) -> float:
     if log is None:
         return draw_noisy_reward(streams, player, mean, dynamics.concentration, dynamics.noise)
     return draw_logged(log, streams, player, arm)

@@ -1,6 +1,5 @@
 """The form of an observation in each view. It joins who acts with what they observe."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -88,6 +87,6 @@ def history_of(problem: CompiledProblem, copies: int) -> History | None:
         problem.horizon,
         episodes=problem.budget if problem.episodic else None,
         n_observations=int(seen.n) if isinstance(seen, spaces.Discrete) else 0,
-        observation_size=math.prod(seen.shape) if isinstance(seen, spaces.Box) else 0,
+        observation_shape=seen.shape if isinstance(seen, spaces.Box) else None,
         shows_activity=problem.schedule is not None,
     )

@@ -17,13 +17,13 @@ settings.load_profile("seeded")
 @pytest.fixture
 def interpreted(monkeypatch):
     """Run kernels as Python, which spares compiling and checks bounds. Numba's own switch would outlast the test."""
-    from mtagents.contextual.evidence import sweeper
+    from mtagents.contextual.hier_lin.evidence import eliminator
     from mtkernel import jit
 
     monkeypatch.setattr(jit, "machine_code", lambda function, arguments: partial(jit._interpret, function))
-    sweeper.cache_clear()
+    eliminator.cache_clear()
     yield
-    sweeper.cache_clear()
+    eliminator.cache_clear()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 import mtagents
+from mtagents.contextual.choice import best_arm
 from mtenvs.bench import check_agent, evaluate
+from mtkernel.jit import call
 from support import CONTEXTUAL, as_python, make, play
 
 SHARING = ["hier-lin", "club", "gaussian-hier-ts", "naive-linucb"]
@@ -44,9 +47,12 @@ def test_saved_and_copied_agents_continue_identically(name, tmp_path):
     agent = mtagents.make(name, env, **{"sync": 3} if name in SHARING else {})
     seen, _ = play(env, agent, env.reset(seed=0)[0], 10)
     agent.save(tmp_path / "agent")
-    twins = [mtagents.load(tmp_path / "agent"), pickle.loads(pickle.dumps(agent)), agent]
+    rewound = copy.deepcopy(agent)
+    play(copy.deepcopy(env), rewound, -seen, 4)
+    rewound.restore(agent.snapshot())
+    twins = [mtagents.load(tmp_path / "agent"), pickle.loads(pickle.dumps(agent)), rewound, agent]
     traces = [play(copy.deepcopy(env), twin, seen, 10)[1] for twin in twins]
-    assert traces[0] == traces[1] == traces[2]
+    assert all(trace == traces[-1] for trace in traces)
     assert same(twins[0], agent)
 
 
@@ -60,6 +66,62 @@ def test_a_saved_index_out_of_range_is_refused(name):
             with pytest.raises(ValueError, match="no run can give"):
                 edited = np.full_like(array, -9 if array.dtype.kind == "i" else np.nan)
                 mtagents.make(name, env, 0, **params).restore(saved | {key: edited})
+
+
+@as_python
+@every_learner
+def test_no_edited_array_leads_out_of_bounds(name):
+    """As plain Python an index out of range raises, and arithmetic does where machine code makes NaN or infinity."""
+    env, params = make(CONTEXTUAL, n_arms=2, dim=1, family="unrelated", delay=1), {"sync": 2} if name in SHARING else {}
+    agent = mtagents.make(name, env, 0, **params)
+    seen, _ = play(env, agent, env.reset(seed=0)[0], 5)
+    saved = agent.snapshot()
+    for key, array in saved.items():
+        for value in {"f": [-1e9, 0, 1e300], "i": [-2, 0, 10**9]}.get(array.dtype.kind, []):
+            twin = copy.deepcopy(agent)
+            try:
+                twin.restore(saved | {key: np.full_like(array, value)})
+                with np.errstate(all="ignore"):
+                    twin.update_matched(seen, arms := twin.act(seen), np.ones(3), seen)
+            except (ValueError, ArithmeticError) as error:
+                assert re.search("no run can give|stopped being finite|math domain|did not converge", str(error)), key
+            else:
+                assert set(arms) <= {0, 1}
+
+
+@as_python
+@every_learner
+def test_a_score_that_is_not_a_number_chooses_no_arm(name):
+    env = make(CONTEXTUAL)
+    agent = mtagents.make(name, env, seed=0)
+    seen, _ = play(env, agent, env.reset(seed=0)[0], 3)
+    for key, array in agent.snapshot().items():
+        if key.endswith("factors"):
+            array[:, 0, -1] = np.nan
+    with pytest.raises(FloatingPointError, match="cannot choose an arm"):
+        agent.act(seen)
+
+
+@pytest.mark.parametrize("scores", [[0.0, np.nan, 1.0], [np.nan], [0.0, np.inf], [-np.inf, -np.inf]])
+def test_machine_code_chooses_no_arm_from_such_scores_either(scores):
+    assert call(best_arm, np.array([-np.inf, 2.0, 2.0])) == 1
+    with pytest.raises(FloatingPointError, match="cannot choose an arm"):
+        call(best_arm, np.array(scores))
+
+
+@as_python
+@every_learner
+@pytest.mark.parametrize("delayed", [False, True])
+def test_only_the_pulled_arms_features_are_learned_from(name, delayed):
+    rng, agents = np.random.default_rng(0), [mtagents.make(name, make(CONTEXTUAL), seed=0) for _ in range(2)]
+    for _ in range(6):
+        features, rewards = rng.normal(size=(3, 4, 2)), rng.normal(size=3)
+        for agent in agents:
+            agent.delayed = delayed
+            arms, shown = agent.act(features), rng.normal(size=(3, 4, 2))
+            shown[range(3), arms] = features[range(3), arms]
+            agent.update_matched(shown, arms, rewards, rng.normal(size=(3, 4, 2)))
+    assert same(*agents)
 
 
 @as_python
@@ -109,7 +171,7 @@ def test_a_player_spreads_its_pulls_while_it_waits(name):
     assert np.bincount([agent.act(seen)[0] for _ in range(60)], minlength=3).min() >= 10
     assert np.array_equal(agent.estimates(), estimates)
     for expected in (60, 0):
-        assert {array.sum() for key, array in agent.snapshot().items() if key.endswith("fits.waiting")} >= {expected}
+        assert {array.sum() for key, array in agent.snapshot().items() if key.endswith(".waiting")} >= {expected}
         assert any(array.any() for key, array in agent.snapshot().items() if "waiting_sums" in key) == bool(expected)
         agent.forget_waiting()
 
@@ -118,22 +180,25 @@ def test_a_player_spreads_its_pulls_while_it_waits(name):
 def test_waiting_pulls_narrow_the_bounds_as_their_rewards_will():
     rng, agent = np.random.default_rng(0), mtagents.make("ind-linucb", make(CONTEXTUAL, n_players=1, delay=3), alpha=5)
     gram, flight = np.eye(2), []
-    for _ in range(30):
+    for step in range(30):
         features = rng.normal(size=(1, 4, 2))
+        if step == 3:
+            agent.warm_start([0] * 5, [1] * 5, [0.0] * 5, observations=np.tile([9.0, 0.0], (5, 4, 1)))
+            gram[0, 0] += 5 * 81
         widths = np.sqrt(np.diag(features[0] @ np.linalg.solve(gram, features[0].T)))
         arms = agent.act(features)
         assert arms == np.argmax(features[0] @ agent.estimates()[0] + 5 * widths)
         gram += np.outer(features[0, arms], features[0, arms])
         flight.append((features, arms, rng.normal(0, 0.2, 1), features))
-        while flight and rng.random() < 0.5:
+        while flight and step > 3 and rng.random() < 0.5:
             agent.update_matched(*flight.pop(rng.integers(len(flight))))
 
 
 @as_python
 def test_many_arms_are_weighed_in_blocks():
-    rng, agent, gram = np.random.default_rng(0), mtagents.IndLinUCB(1, 150, 9, alpha=3), np.eye(9)
+    rng, agent, gram = np.random.default_rng(0), mtagents.IndLinUCB(1, 35, 5, alpha=3), np.eye(5)
     for _ in range(25):
-        features = rng.normal(size=(1, 150, 9))
+        features = rng.normal(size=(1, 35, 5))
         widths = np.sqrt(np.diag(features[0] @ np.linalg.solve(gram, features[0].T)))
         arms = agent.act(features)
         assert arms == np.argmax(features[0] @ agent.estimates()[0] + 3 * widths)
@@ -161,6 +226,29 @@ def test_degenerate_problems(name):
     for thetas, features in (np.zeros((2, 2)), "fresh"), (np.ones((2, 2)), np.zeros((3, 2))):
         result = evaluate(name, gym.make(CONTEXTUAL, thetas=thetas, features=features, noise=0, horizon=8))
         assert not result.agent.estimates().any()
+
+
+@as_python
+@every_learner
+def test_one_arm_without_noise_has_no_regret_and_an_estimate_on_the_right_side(name):
+    env = gym.make(CONTEXTUAL, thetas=[[-0.5]], n_arms=1, noise=0, horizon=12)
+    result = evaluate(name, env)
+    assert result.regret == 0
+    assert result.agent.estimates().item() == pytest.approx(-0.5, abs=0.1)
+
+
+@as_python
+@pytest.mark.parametrize("name", LEARNERS[1:])
+@pytest.mark.parametrize(("length", "factor"), [(1.5, 256), (0.7, 1 / 64)])
+def test_the_units_of_the_features_do_not_change_the_run(name, length, factor):
+    rng = np.random.default_rng(0)
+    thetas, features = rng.normal(size=(2, 3)), rng.normal(size=(20, 3))
+    thetas *= length / np.linalg.norm(thetas, axis=1).max()
+    usual, scaled = (
+        evaluate(name, gym.make(CONTEXTUAL, thetas=thetas * unit, features=features / unit, horizon=30))
+        for unit in (1, factor)
+    )
+    assert scaled.regret == pytest.approx(usual.regret)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,26 @@
-"""hier-lin gains where players are alike, and loses little where they are not."""
+"""hier-lin gains where players are alike, loses little where they are not, and stays finite on awkward data.
 
+All runs here take one compiled loop, that of a team in which everyone is active, or else are small and run as Python.
+"""
+
+import ast
 import inspect
+import re
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from sklearn import datasets
 
 import mtagents
-from mtagents.contextual.evidence import Gaussians, weigh
+from mtagents.contextual.hier_lin import constants
 from mtenvs.bench import evaluate
-from support import CONTEXTUAL, mean_regret
+from support import CONTEXTUAL, ROOT, as_python, mean_regret
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-def test_it_beats_playing_alone_and_the_rivals_on_related_players():
+def test_it_beats_playing_alone_and_the_rivals_defaults_on_related_players():
     def geometric_mean(name):
         regrets = [mean_regret(name, CONTEXTUAL, 2, family=family) for family in ("near", "clusters", "low-rank")]
         return np.exp(np.log(regrets).mean())
@@ -51,10 +59,13 @@ def test_an_outlier_finds_an_arm_that_is_poor_for_the_rest():
 
 
 def test_a_cluster_that_arrives_late_misleads_nobody():
-    thetas, schedule = np.eye(10)[np.arange(40) // 20], {"name": "staggered", "arrivals": [0] * 20 + [200] * 20}
-    result = evaluate("hier-lin", gym.make(CONTEXTUAL, thetas=thetas, noise=0.1, schedule=schedule))
-    assert result.agent.estimates() == pytest.approx(thetas, abs=0.07)  # 5 standard errors of playing alone
-    assert (result.agent.estimates() - thetas)[:20].std() < 0.007
+    rng, thetas, agent = np.random.default_rng(0), np.eye(10)[np.arange(40) // 20], mtagents.HierLin(40, 10, 10, seed=0)
+    for round_ in range(1000):
+        features = rng.normal(0, 10**-0.5, (40, 10, 10))
+        arms = agent.act(seen := {"active": 1 * (np.arange(40) < 20 + 20 * (round_ >= 200)), "observation": features})
+        agent.update(seen, arms, (features[range(40), arms] * thetas).sum(axis=1) + rng.normal(0, 0.1, 40), seen)
+    assert agent.estimates() == pytest.approx(thetas, abs=0.07)  # 5 standard errors of playing alone
+    assert (agent.estimates() - thetas)[:20].std() < 0.007
 
 
 @pytest.mark.parametrize("n_players", [1, 12])
@@ -81,15 +92,72 @@ def test_collinear_features_and_a_large_offset(noise):
     assert result.regret - np.interp(10_000, result.steps, result.curve) < 0.0001 * 8 * 10_000
 
 
-def test_the_evidence_is_that_of_a_gaussian_linear_model():
-    rng = np.random.default_rng(0)
-    features, rewards, root, means = (rng.normal(size=shape) for shape in ((5, 3), 5, (3, 3), (2, 3)))
-    rows, covariance = np.column_stack([features, rewards]), root @ root.T
-    evidence, marginal = weigh((rows.T @ rows)[None], covariance), np.eye(5) + features @ covariance @ features.T
-    misses = rewards - means @ features.T
-    logs = -0.5 * (np.diag(misses @ np.linalg.solve(marginal, misses.T)) + np.linalg.slogdet(marginal)[1])
-    assert evidence.logs_at(means, evidence.gradients(means))[0] == pytest.approx(logs)
-    posterior = evidence.posterior(Gaussians(means, np.zeros((2, 3, 3))), np.array([[0.0, 1.0]]))
-    gain = covariance @ features.T @ np.linalg.inv(marginal)
-    assert posterior.means[0] == pytest.approx(means[1] + gain @ misses[1])
-    assert posterior.covariances[0] == pytest.approx(covariance - gain @ features @ covariance)
+def classify(contexts, rewards, seed, n_players=10, rounds=150):
+    """Each arm has the context in a block of its own. Returns the agent, and its regret a pull in the second half."""
+    rng, n_arms, regrets = np.random.default_rng(seed), rewards.shape[1], []
+    agent = mtagents.HierLin(n_players, n_arms, n_arms * contexts.shape[1], seed=seed)
+    for _ in range(rounds):
+        rows = rng.integers(len(contexts), size=n_players)
+        arms = agent.act(features := np.kron(np.eye(n_arms), contexts[rows, None]))
+        agent.update(features, arms, rewards[rows, arms], features)
+        regrets.append(rewards[rows].max(axis=1) - rewards[rows, arms])
+    assert all(np.isfinite(array).all() for array in agent.snapshot().values())
+    return agent, np.mean(regrets[rounds // 2 :])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_arm_that_nearly_always_pays(seed):
+    contexts = np.random.default_rng(0).normal(size=(500, 10))
+    contexts[:, 0], contexts[:, 1] = 1.0, contexts[:, 1] > 2
+    agent, regret = classify(contexts, np.eye(2)[contexts[:, 1].astype(int)], seed, rounds=100)
+    assert regret < 0.03
+    assert agent.snapshot()["mixture.spikes"].max() < 1e3  # The rewards lie in [0, 1].
+
+
+@pytest.mark.parametrize("table", [datasets.load_iris, datasets.load_wine])
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda z: np.column_stack([z, z, 0 * z[:, 0], 0 * z[:, 0] + 5]),
+        lambda z: np.hstack([np.eye(3)[np.digitize(column, [-0.5, 0.5])] for column in z.T]),
+        lambda z: z * 10.0 ** np.resize([-9, 0, 9], z.shape[1]),
+    ],
+    ids=["duplicated and constant", "one-hot", "badly scaled"],
+)
+def test_it_learns_to_classify_real_tables(table, encode):
+    columns, labels = table(return_X_y=True)
+    columns = columns[:, -4:]
+    contexts = np.column_stack([np.ones(len(labels)), encode((columns - columns.mean(axis=0)) / columns.std(axis=0))])
+    assert classify(contexts, np.eye(3)[labels], seed=1)[1] < 0.15  # Chance has 0.67.
+
+
+@pytest.mark.parametrize("reward", [0.0, 0.3, 1e9])
+@pytest.mark.parametrize("outlier", [1.0, 1e9])
+def test_equal_rewards_on_collinear_features_with_rare_huge_values(reward, outlier):
+    contexts = np.random.default_rng(0).normal(size=(100, 2)) @ [[1, 1, 1, 0], [0, 0, 1e-7, 1]]
+    contexts[0] *= outlier
+    agent, _ = classify(contexts, np.full((100, 3), reward), seed=0, n_players=30, rounds=60)
+    assert np.abs(agent.estimates().reshape(30, 3, 4) @ contexts[1:].T).max() <= 0.01 * reward
+
+
+def test_a_million_rewards_without_noise_from_a_few_fixed_arms():
+    items = [[0.1, 0.1, 0.7, 0.3], [0.3, 0.3, 0.1, 0.3], [0.7, 0.7, 0.3, 0.3]]
+    env = gym.make(CONTEXTUAL, thetas=[[1, 0, 0.3, 2], [0, -1, 0.1, 2]], features=items, noise=0, horizon=500_000)
+    assert evaluate("hier-lin", env).regret < 100
+
+
+@as_python
+def test_a_warm_start_gives_the_features_units():
+    rng, units = np.random.default_rng(0), np.array([1e-6, 1e6])
+    features, agent = rng.normal(size=(40, 3, 2)), mtagents.HierLin(2, 3, 2, seed=0)
+    agent.warm_start(np.arange(40) % 2, [1] * 40, features[:, 1] @ [1.0, -0.5], observations=features * units)
+    assert agent.estimates() * units == pytest.approx(np.tile([1.0, -0.5], (2, 1)), abs=0.02)
+
+
+def test_the_manual_has_the_table_of_constants():
+    source = re.findall(r"(?m)^([A-Z_]+) = (.+?)  # (.+)$", inspect.getsource(constants))
+    assert len(source) == len(ast.parse(inspect.getsource(constants)).body) - 1
+    assert (
+        re.findall(r"(?m)^\| `([A-Z_]+)` \| (.+?) \| (.+) \|$", (ROOT / "docs/contextual-agents.md").read_text())
+        == source
+    )

@@ -1,6 +1,7 @@
 """Each contextual baseline and rival pulls the arms that its reference pulls, also on plain bandits and with `sync`."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -60,7 +61,7 @@ def test_naive_linucb(sync):
 
 def test_ind_lints():
     agent = mtagents.IndLinTS(PLAYERS, ARMS, DIM, scale=0.9, ridge=RIDGE, seed=0)
-    normal = copy_draws(agent).normal
+    normal = copy_draws(SimpleNamespace(state=agent.state.rule)).normal
     compare(agent, lambda known, player, x: x @ contextual.gaussian(*known.ridge([player], RIDGE)[::-1], 0.9, normal))
 
 
@@ -87,7 +88,7 @@ def test_club(plain, sync):
 @pytest.mark.parametrize("sync", [None, 7])
 def test_gaussian_hier_ts(sync):
     agent = mtagents.GaussianHierTS(PLAYERS, ARMS, DIM, 1.0, 2.0, spread=0.4, prior=1.5, scale=1.0, sync=sync, seed=0)
-    normal = copy_draws(agent).normal
+    normal = copy_draws(SimpleNamespace(state=agent.state.rule)).normal
 
     def scores(known, player, features):
         mu = contextual.gaussian(*contextual.hyper_posterior(known, 2.0, 0.4, 1.5)[::-1], 1.0, normal)

@@ -1,10 +1,11 @@
 """One ridge regression, held as a triangular factor that each observation rotates into (Gentleman, 1973).
 
 A factor has shape (d, d + 1). With A = λI + Σ xxᵀ = UᵀDU for a unit upper triangle U, it holds D on its diagonal, U
-above that, and Uθ for the estimate θ in its last column. No inverse is kept and A is never formed, so rounding neither
+above that, and Uθ̂ for the estimate θ̂ in its last column. No inverse is kept and A is never formed, so rounding neither
 builds up nor swamps λ.
 
-The indices are unsigned, which spares every access its test for a negative one.
+A *row* holds an observation's x and then its reward. *Sums* are the upper triangle of Σ row rowᵀ. The indices are
+unsigned, which spares every access its test for a negative one.
 """
 
 import math
@@ -12,9 +13,10 @@ import math
 import numpy as np
 
 from mtkernel.arrays import Floats, Streams
-from mtkernel.jit import kernel, unsigned
+from mtkernel.jit import by_eights, kernel, unsigned
 from mtkernel.random import normal
 
+BLOCK = 8  # The processor finds this many variances in about the time of one.
 _ROUNDING = 1e-13  # A pivot below this share of its column's sum of squares is only rounding.
 
 
@@ -25,9 +27,16 @@ def ridge_factors(count: int, dim: int, ridge: float) -> Floats:
     return factors
 
 
+def new_block(dim: int) -> Floats:
+    """Room for `block_variances`. Each row is one line of the processor's cache, which spares split accesses."""
+    room = np.zeros((dim + 2) * BLOCK)
+    start = -room.ctypes.data // room.itemsize % BLOCK
+    return room[start : start + (dim + 1) * BLOCK].reshape(dim + 1, BLOCK)
+
+
 @kernel
 def absorb(factor: Floats, row: Floats, weight: float) -> None:
-    """Add an observation, whose `row` holds the features and then the reward. The row is overwritten."""
+    """Add an observation. Its row is overwritten."""
     for place in range(len(factor)):
         column = unsigned(place)
         value, old = row[column], factor[column, column]
@@ -44,17 +53,17 @@ def absorb(factor: Floats, row: Floats, weight: float) -> None:
 
 @kernel
 def add_outer(sums: Floats, row: Floats, weight: float) -> None:
-    """Add weight × row rowᵀ to the upper triangle of `sums`."""
+    """Add weight × row rowᵀ to the sums."""
     for place in range(len(sums)):
         column = unsigned(place)
         value = weight * row[column]
-        for following in range(place, len(row)):
-            sums[column, unsigned(following)] += value * row[unsigned(following)]
+        for step in by_eights(len(row) - place):
+            sums[column, unsigned(place + step)] += value * row[unsigned(place + step)]
 
 
 @kernel
 def absorb_sums(factor: Floats, sums: Floats, work: Floats, row: Floats) -> None:
-    """Add the observations whose rows' outer products have these sums, as the rows of their Cholesky factor."""
+    """Add the observations that have these sums, as the rows of their Cholesky factor. The rest is scratch."""
     copy_matrix(work, sums)
     for column in range(len(factor)):
         pivot = work[column, column]
@@ -67,7 +76,7 @@ def absorb_sums(factor: Floats, sums: Floats, work: Floats, row: Floats) -> None
 
 @kernel
 def add_sums(sums: Floats, factor: Floats, weight: float, row: Floats) -> None:
-    """Add weight × [A, Aθ] to `sums`, which is the reverse of `absorb_sums`."""
+    """Add weight × [A, Aθ̂] to the sums, which is the reverse of `absorb_sums`."""
     for column in range(len(factor)):
         for other in range(len(row)):
             row[other] = factor[column, other] if other > column else 1.0 * (other == column)
@@ -91,109 +100,99 @@ def set_diagonal(matrix: Floats, value: float) -> None:
 
 
 @kernel
-def variance(factor: Floats, vector: Floats) -> float:
-    """xᵀA⁻¹x for the first d entries x of `vector`, which are replaced by U⁻ᵀx."""
+def dot(x: Floats, theta: Floats) -> float:
+    """xᵀθ, without any intercept that θ has beyond the length of x."""
     total = 0.0
+    for column in range(len(x)):
+        total += x[column] * theta[column]
+    return total
+
+
+@kernel
+def solve(factor: Floats, theta: Floats) -> None:
+    """Write the ridge estimate θ̂."""
     for column in range(len(factor)):
-        value = vector[column]
+        theta[column] = factor[column, len(factor)]
+    _substitute_back(factor, theta)
+
+
+def solve_all(factors: Floats) -> Floats:
+    """The ridge estimates of a stack of factors, for code that is not compiled."""
+    triangles = np.triu(factors[..., :-1], 1) + np.eye(factors.shape[1])
+    return np.linalg.solve(triangles, factors[..., -1:])[..., 0]
+
+
+@kernel
+def apply_inverse(factor: Floats, x: Floats) -> float:
+    """Replace x by A⁻¹x, and return xᵀA⁻¹x."""
+    variance = 0.0
+    for column in range(len(factor)):
+        value = x[column]
         for earlier in range(column):
-            value -= factor[earlier, column] * vector[earlier]
-        vector[column] = value
-        total += value * value / factor[column, column]
-    return total
+            value -= factor[earlier, column] * x[earlier]
+        x[column] = value
+    for column in range(len(factor)):
+        variance += x[column] * x[column] / factor[column, column]
+        x[column] /= factor[column, column]
+    _substitute_back(factor, x)
+    return variance
 
 
 @kernel
-def variances(factor: Floats, block: Floats, count: int) -> None:
-    """`variance` for each of the first `count` columns of `block`, side by side. Its last row takes the results."""
-    dim = len(factor)
-    for item in range(count):
+def block_variances(factor: Floats, block: Floats) -> None:
+    """Write xᵀA⁻¹x below each of the `BLOCK` vectors x that are the columns of `block`. They are left as zeros."""
+    dim = unsigned(len(factor))
+    for item in by_eights(BLOCK):
         block[dim, item] = 0.0
-    for column in range(dim):
-        start = column - column % 4 if column < dim - dim % 4 else 0
-        for group in range(column // 4 if column == start else 0):
-            _eliminate_four(factor, block, 4 * group, column, count)
-        target, totals, inverse = block[column], block[dim], 1.0 / factor[column, column]
-        for row in range(start, column):
-            entry, source = factor[row, column], block[row]
-            for item in range(count):
-                target[item] -= entry * source[item]
-        for item in range(count):
-            totals[item] += inverse * target[item] * target[item]
+    # With Uᵀy = x, the variance is Σ yⱼ² / Dⱼ. Taking two entries of y out of the rest at once halves the writing.
+    for place in range(0, dim, 2):
+        first, second = unsigned(place), unsigned(place + 1)
+        if second < dim:
+            for item in by_eights(BLOCK):
+                block[second, item] -= factor[first, second] * block[first, item]
+        for following in range(place + 2, dim):
+            later = unsigned(following)
+            u, v = factor[first, later], factor[second, later]
+            for item in by_eights(BLOCK):
+                block[later, item] = block[later, item] - u * block[first, item] - v * block[second, item]
+        for solved in range(place, min(place + 2, dim)):
+            column = unsigned(solved)
+            for item in by_eights(BLOCK):
+                block[dim, item] += block[column, item] * block[column, item] / factor[column, column]
+                block[column, item] = 0.0
 
 
 @kernel
-def _eliminate_four(factor: Floats, block: Floats, first: int, column: int, count: int) -> None:
-    """Take four finished rows out of four later ones, so that each number read serves four products."""
-    row, later = unsigned(first), unsigned(column)
-    a, b = _four(factor, row, later), _four(factor, row, later + 1)
-    c, d = _four(factor, row, later + 2), _four(factor, row, later + 3)
-    for item in range(count):
-        known = _four(block, row, item)
-        block[later, item] -= _dot(a, known)
-        block[later + 1, item] -= _dot(b, known)
-        block[later + 2, item] -= _dot(c, known)
-        block[later + 3, item] -= _dot(d, known)
-
-
-@kernel
-def _four(matrix: Floats, row: int, column: int) -> tuple[float, ...]:
-    return matrix[row, column], matrix[row + 1, column], matrix[row + 2, column], matrix[row + 3, column]
-
-
-@kernel
-def _dot(left: tuple[float, ...], right: tuple[float, ...]) -> float:
-    return (left[0] * right[0] + left[1] * right[1]) + (left[2] * right[2] + left[3] * right[3])
-
-
-@kernel
-def backward(factor: Floats, vector: Floats) -> None:
-    """Replace the first d entries x of `vector` by U⁻¹x."""
-    last = len(factor) - 1
-    for done in range(len(factor)):
-        column = unsigned(last - done)
-        value = vector[column]
-        for step in range(done):  # The entry that was found last is used last, so that the rows overlap in time.
-            value -= factor[column, unsigned(last - step)] * vector[unsigned(last - step)]
-        vector[column] = value
-
-
-@kernel
-def apply_inverse(factor: Floats, vector: Floats) -> float:
-    """Replace the first d entries x of `vector` by A⁻¹x, and return xᵀA⁻¹x."""
-    total = variance(factor, vector)
-    for column in range(len(factor)):
-        vector[column] /= factor[column, column]
-    backward(factor, vector)
-    return total
-
-
-@kernel
-def solve(factor: Floats, estimate: Floats) -> None:
-    """Write the ridge estimate."""
-    for column in range(len(factor)):
-        estimate[column] = factor[column, len(factor)]
-    backward(factor, estimate)
-
-
-@kernel
-def draw(factor: Floats, vector: Floats, scale: float, stream: Streams) -> None:
-    """Write a draw from N(0, scale² A⁻¹)."""
-    for column in range(len(factor)):
-        vector[column] = scale * normal(stream, 0) / math.sqrt(factor[column, column])
-    backward(factor, vector)
-
-
-@kernel
-def bound_variance(factor: Floats, caps: Floats, work: Floats) -> None:
+def bound_variances(factor: Floats, bounds: Floats, work: Floats) -> None:
     """Write c such that xᵀA⁻¹x ≤ Σ cⱼxⱼ² for all x, by diagonal dominance. More data keeps that true."""
     dim = len(factor)
     set_diagonal(work, 1.0)
     for column in range(dim):
-        apply_inverse(factor, work[column])
-        work[column, dim] = 1.0 / math.sqrt(work[column, column])
+        work[column, dim] = 1.0 / math.sqrt(apply_inverse(factor, work[column]))
     for column in range(dim):
         total = 0.0
         for other in range(dim):
             total += abs(work[column, other]) * work[other, dim]
-        caps[column] = (1.0 + 1e-9) * total / work[column, dim]
+        bounds[column] = (1.0 + 1e-9) * total / work[column, dim]
+
+
+@kernel
+def perturb(factor: Floats, theta: Floats, scale: float, stream: Streams, row: Floats) -> None:
+    """Add a draw from N(0, scale² A⁻¹) to θ."""
+    for column in range(len(factor)):
+        row[column] = scale * normal(stream, 0) / math.sqrt(factor[column, column])
+    _substitute_back(factor, row)
+    for column in range(len(factor)):
+        theta[column] += row[column]
+
+
+@kernel
+def _substitute_back(factor: Floats, x: Floats) -> None:
+    """Replace x by U⁻¹x."""
+    last = len(factor) - 1
+    for done in range(len(factor)):
+        column = unsigned(last - done)
+        value = x[column]
+        for step in range(done):  # The entry that was found last is used last, so that the rows overlap in time.
+            value -= factor[column, unsigned(last - step)] * x[unsigned(last - step)]
+        x[column] = value

@@ -3,20 +3,15 @@
 import math
 from typing import NamedTuple
 
-from mtagents.contextual.choice import sampled_arm
-from mtagents.contextual.factor import apply_inverse, draw
-from mtagents.contextual.learner import USUAL_NOISE, ContextualLearner, checked_length
-from mtagents.contextual.pools import Pools, contribute, exchange_news, new_pools, view, viewed_estimates
-from mtagents.contextual.regression import (
-    Regressions,
-    counts_waiting,
-    load_event,
-    new_regressions,
-    observe,
-)
-from mtagents.core.exchange import Communicating, Exchange, Sync, new_exchange, note_rewards, start_round
+import numpy as np
+
+from mtagents.contextual.choice import greedy_arm
+from mtagents.contextual.factor import apply_inverse, dot
+from mtagents.contextual.policy import USUAL_NOISE, ContextualLearner, Policy, checked_length
+from mtagents.contextual.pools import Pools, contribute, new_pools, view, viewed_estimates
+from mtagents.contextual.regression import Regressions, add_draw, estimate, new_regressions, observe
+from mtagents.core.exchange import Communicating, Sync, new_exchange
 from mtagents.core.learner import new_stream
-from mtagents.core.protocol import Round, active_players
 from mtkernel import checks, limits
 from mtkernel.arrays import Floats, Streams
 from mtkernel.jit import call, kernel
@@ -24,61 +19,48 @@ from mtkernel.jit import call, kernel
 _LEAST_NOISE, _LEAST_SPREAD = 1e-3, 1e-6  # Smaller values count as these, so that every precision is finite.
 
 
-@counts_waiting
-class GaussianHierState(NamedTuple):
-    """The state of `GaussianHierTS`.
+class GaussianHierRule(NamedTuple):
+    """Draw μ, then θ given μ, and pull the best arm for that θ.
 
-    With λ = σ² / σ₀², a player's posterior given μ has the mean θ̂ + λA⁻¹μ. So its next reward, less xᵀθ̂, is an
-    observation of μ with the features λA⁻¹x and the variance σ²(1 + xᵀA⁻¹x). One pooled regression learns μ from those.
+    With the ridge λ = σ² / σ₀², a player's posterior given μ is N(θ̂ + λA⁻¹μ, σ²A⁻¹). So its next reward, less xᵀθ̂, is
+    an observation of μ with the features λA⁻¹x and the variance σ²(1 + xᵀA⁻¹x). One pool learns μ from those.
     """
 
-    fits: Regressions  # each player's ridge regression, with the penalty λ
-    pools: Pools
-    exchange: Exchange
-    stream: Streams
     ridge: float
-    deviation: float  # of the draws
+    sigma: float  # the noise, times the scale of the draws
+    stream: Streams
 
-    def act(self, round_: Round) -> None:
-        if start_round(self.exchange, round_):
-            exchange_news(self.pools, self.exchange)
-        shared, mean = self.pools.fits, self.pools.fits.row[:-1]
-        for player in active_players(round_):
-            slot, features = view(self.pools, player), round_.observations[player]
-            draw(shared.factors[slot], mean, self.deviation, self.stream)
-            for column in range(len(mean)):
-                mean[column] += shared.estimates[slot, column]
-            _condition(self, player, mean)
-            round_.actions[player] = sampled_arm(self.fits, player, features, mean, self.deviation, self.stream)
+    def choose_arm(self, own: Regressions, pools: Pools, player: int, features: Floats) -> int:
+        slot, mu, theta = view(pools, player), pools.fits.space.theta, own.space.theta
+        estimate(pools.fits, slot, mu)
+        add_draw(pools.fits, slot, mu, self.sigma, self.stream)
+        _mean_given(own, player, self.ridge, mu, theta)
+        add_draw(own, player, theta, self.sigma, self.stream)
+        return greedy_arm(own, features, theta)
 
-    def update(self, round_: Round) -> bool:
-        fits, row = self.fits, self.pools.fits.row
-        note_rewards(self.exchange, round_, len(row))
-        for player in active_players(round_):
-            load_event(row, round_, player)
-            for column in range(len(row) - 1):
-                row[len(row) - 1] -= row[column] * fits.estimates[player, column]
-            variance = apply_inverse(fits.factors[player], row)
-            for column in range(len(row) - 1):
-                row[column] *= self.ridge
-            contribute(self.pools, player, 1.0 / (1.0 + variance))
-            load_event(fits.row, round_, player)
-            observe(fits, player, 1.0)
-        return False
+    def learn_reward(self, own: Regressions, pools: Pools, player: int, x: Floats, reward: float) -> None:
+        theta, shrunk = own.space.theta, pools.fits.space.theta
+        estimate(own, player, theta)
+        for column in range(len(x)):
+            shrunk[column] = self.ridge * x[column]
+        variance = apply_inverse(own.factors[player], shrunk) / self.ridge**2
+        contribute(pools, player, shrunk, reward - dot(x, theta), 1.0 / (1.0 + variance))
+        observe(own, player, x, reward, 1.0)
 
 
 @kernel
-def _condition(state: GaussianHierState, player: int, mean: Floats) -> None:
-    """Turn a value of μ into the mean of the player's posterior given it."""
-    apply_inverse(state.fits.factors[player], mean)
-    for column in range(len(mean)):
-        mean[column] = state.ridge * mean[column] + state.fits.estimates[player, column]
+def _mean_given(own: Regressions, player: int, ridge: float, mu: Floats, theta: Floats) -> None:
+    """θ ← θ̂ + λA⁻¹μ. This overwrites μ."""
+    estimate(own, player, theta)
+    apply_inverse(own.factors[player], mu)
+    for column in range(len(mu)):
+        theta[column] += ridge * mu[column]
 
 
 @kernel
-def _condition_all(state: GaussianHierState, means: Floats) -> None:
-    for player in range(len(means)):
-        _condition(state, player, means[player])
+def _all_means_given(own: Regressions, ridge: float, mus: Floats, thetas: Floats) -> None:
+    for player in range(len(mus)):
+        _mean_given(own, player, ridge, mus[player], thetas[player])
 
 
 class GaussianHierTS(Communicating, ContextualLearner):
@@ -124,16 +106,16 @@ class GaussianHierTS(Communicating, ContextualLearner):
         prior = (
             checked_length(theta_length) / root if prior is None else checks.real("prior", prior, _LEAST_SPREAD, most)
         )
-        self.state = GaussianHierState(
-            fits=new_regressions(self.n_players, self.dim, (noise / spread) ** 2, self.n_actions),
+        ridge = (noise / spread) ** 2
+        self.state = Policy(
+            rule=GaussianHierRule(ridge, noise * checks.real("scale", scale, 0.0, most), new_stream(seed)),
+            own=new_regressions(self.n_players, self.dim, ridge, self.n_actions),
             pools=new_pools(1, self.n_players, self.dim, (noise / prior) ** 2, 0, exchange),
             exchange=exchange,
-            stream=new_stream(seed),
-            ridge=(noise / spread) ** 2,
-            deviation=noise * checks.real("scale", scale, 0.0, most),
         )
 
     def estimates(self) -> Floats:
         """Each player's posterior mean of θ, as a new players × dim array."""
-        call(_condition_all, self.state, means := viewed_estimates(self.state.pools))
-        return means
+        state, thetas = self.state, np.zeros((self.n_players, self.dim))
+        call(_all_means_given, state.own, state.rule.ridge, viewed_estimates(state.pools), thetas)
+        return thetas

@@ -8,9 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtagents.contextual.factor import absorb_sums, add_outer, copy_matrix, set_diagonal
-from mtagents.contextual.regression import Regressions, new_regressions, observe, renew
-from mtagents.core.exchange import Exchange, finish_exchange, is_free, senders
+from mtagents.contextual.factor import absorb_sums, add_outer, add_sums, set_diagonal, solve_all
+from mtagents.contextual.regression import (
+    Regressions,
+    copy_slot,
+    load_row,
+    new_regressions,
+    observe,
+    replace,
+    stop_waiting,
+    tighten_bounds,
+)
+from mtagents.core.exchange import Exchange, is_free
 from mtagents.saving.snapshots import COUNT, Ranges
 from mtkernel.arrays import Floats, Ints
 from mtkernel.jit import kernel
@@ -21,63 +30,76 @@ class Pools(NamedTuple):
 
     fits: Regressions  # The pools come first, and then the views.
     pool_of: Ints  # (player,)
-    news: Floats  # (view, d, d + 1) the sums of the observations that the player has not sent yet
-    news_counts: Floats  # (view,)
+    unsent: Floats  # (view, d, d + 1) the sums of the player's observations since the latest exchange
+    unsent_counts: Floats  # (view,)
     versions: Ints  # (view + 1,) the exchange after which each view was copied, and then the latest exchange
+    has_arms: bool  # whether arms are chosen from these regressions. If not, no pull waits in them.
 
     def ranges(self) -> Ranges:
-        return {"pool_of": (0, len(self.fits.counts) - len(self.news) - 1), "news_counts": COUNT, "versions": COUNT}
+        return {"pool_of": (0, len(self.fits.counts) - len(self.unsent) - 1), "versions": COUNT}
 
 
 def new_pools(n_pools: int, n_players: int, dim: int, ridge: float, n_arms: int, exchange: Exchange) -> Pools:
     """Pools without data. Every player starts in the first."""
-    views = 0 if is_free(exchange) else n_players
-    fits, news = new_regressions(n_pools + views, dim, ridge, n_arms), np.zeros((views, dim, dim + 1))
-    return Pools(fits, np.zeros(n_players, np.int64), news, np.zeros(views), np.zeros(views + 1, np.int64))
+    n_views = 0 if is_free(exchange) else n_players
+    return Pools(
+        fits=new_regressions(n_pools + n_views, dim, ridge, n_arms),
+        pool_of=np.zeros(n_players, np.int64),
+        unsent=np.zeros((n_views, dim, dim + 1)),
+        unsent_counts=np.zeros(n_views),
+        versions=np.zeros(n_views + 1, np.int64),
+        has_arms=n_arms > 0,
+    )
 
 
 @kernel
 def view(pools: Pools, player: int) -> int:
     """The slot that holds what the player knows of its pool."""
-    fits, pool, n_views = pools.fits, pools.pool_of[player], len(pools.news)
+    pool, n_views = pools.pool_of[player], len(pools.unsent)
     if n_views == 0:
         return pool
-    slot = len(fits.counts) - n_views + player
+    slot = len(pools.fits.counts) - n_views + player
     if pools.versions[player] != pools.versions[n_views]:
         pools.versions[player] = pools.versions[n_views]
-        copy_matrix(fits.factors[slot], fits.factors[pool])
-        renew(fits, slot, fits.counts[pool])
+        copy_slot(pools.fits, slot, pool)
     return slot
 
 
-@kernel
-def contribute(pools: Pools, player: int, weight: float) -> None:
-    """Learn from the player's observation in `pools.fits.row`."""
-    if len(pools.news):
-        add_outer(pools.news[player], pools.fits.row, weight)
-        pools.news_counts[player] += 1.0
-    observe(pools.fits, view(pools, player), weight)
+def viewed_estimates(pools: Pools) -> Floats:
+    """The estimate that each player has of its pool. No view is copied, so looking changes nothing."""
+    slots, n_views = pools.pool_of, len(pools.unsent)
+    if n_views:
+        views = np.arange(n_views) + len(pools.fits.counts) - n_views
+        slots = np.where(pools.versions[:-1] == pools.versions[-1], views, slots)
+    distinct, places = np.unique(slots, return_inverse=True)
+    return solve_all(pools.fits.factors[distinct])[places]
 
 
 @kernel
-def send_news(pools: Pools, exchange: Exchange) -> int:
-    """Add the senders' news to their pools. Returns how many numbers that takes."""
+def contribute(pools: Pools, player: int, x: Floats, reward: float, weight: float) -> None:
+    """Add an observation to what the player knows of its pool."""
+    if len(pools.unsent):
+        load_row(pools.fits.space.row, x, reward)
+        add_outer(pools.unsent[player], pools.fits.space.row, weight)
+        pools.unsent_counts[player] += 1.0
+    observe(pools.fits, view(pools, player), x, reward, weight)
+
+
+@kernel
+def send_to_pools(pools: Pools, senders: Ints) -> int:
+    """Add the senders' unsent observations to their pools. Returns how many numbers that takes."""
     fits, numbers = pools.fits, 0
-    for player in senders(exchange):
-        pool = pools.pool_of[player]
-        absorb_sums(fits.factors[pool], pools.news[player], fits.work, fits.row)
-        renew(fits, pool, fits.counts[pool] + pools.news_counts[player])
-        numbers += numbers_for(pools.news_counts[player], len(fits.work))
-        set_diagonal(pools.news[player], 0.0)
-        pools.news_counts[player] = 0.0
-    pools.versions[len(pools.news)] += 1
+    for player in senders:
+        pool, count = pools.pool_of[player], pools.unsent_counts[player]
+        absorb_sums(fits.factors[pool], pools.unsent[player], fits.space.work, fits.space.row)
+        fits.counts[pool] += count
+        if pools.has_arms:
+            tighten_bounds(fits, pool)
+        numbers += numbers_for(count, len(fits.space.theta))
+        set_diagonal(pools.unsent[player], 0.0)
+        pools.unsent_counts[player] = 0.0
+    pools.versions[-1] += 1
     return numbers
-
-
-@kernel
-def exchange_news(pools: Pools, exchange: Exchange) -> None:
-    """Hold a whole exchange."""
-    finish_exchange(exchange, send_news(pools, exchange))
 
 
 @kernel
@@ -86,10 +108,37 @@ def numbers_for(count: float, dim: int) -> int:
     return min(int(count) * (dim + 1), dim * (dim + 3) // 2)
 
 
-def viewed_estimates(pools: Pools) -> Floats:
-    """The estimate that each player has of its pool. No view is copied, so looking changes nothing."""
-    slots, n_views = pools.pool_of, len(pools.news)
-    if n_views:
-        own = np.arange(n_views) + len(pools.fits.counts) - n_views
-        slots = np.where(pools.versions[:-1] == pools.versions[-1], own, slots)
-    return pools.fits.estimates[slots]
+@kernel
+def split_pool(pools: Pools, own: Regressions, leavers: Ints, new: int, ridge: float) -> None:
+    """Move some players of one pool to an empty one. They take along the data and waiting pulls that `own` has."""
+    fits, old = pools.fits, pools.pool_of[leavers[0]]
+    # These two are free to serve as scratch, because both slots must be narrowed anew.
+    staying, leaving = fits.space.narrowed[old], fits.space.narrowed[new]
+    set_diagonal(staying, ridge * (len(leavers) - 1))  # Each factor has a ridge in it, which is no data.
+    set_diagonal(leaving, -ridge * len(leavers))
+    add_sums(staying, fits.factors[old], 1.0, fits.space.row)
+    count = 0.0
+    for player in leavers:
+        pools.pool_of[player] = new
+        count += own.counts[player]
+        add_sums(staying, own.factors[player], -1.0, fits.space.row)
+        add_sums(leaving, own.factors[player], 1.0, fits.space.row)
+        if len(pools.unsent) == 0:  # A view keeps its own waiting pulls.
+            _move_waiting(own, player, fits, old, new)
+    for slot, rewards in (old, max(fits.counts[old] - count, 0.0)), (new, count):
+        set_diagonal(fits.factors[slot], ridge)
+        replace(fits, slot, fits.space.narrowed[slot], rewards)
+
+
+@kernel
+def _move_waiting(own: Regressions, player: int, fits: Regressions, old: int, new: int) -> None:
+    sums = own.waiting_sums[player]
+    for row in range(sums.shape[0]):
+        for column in range(sums.shape[1]):
+            fits.waiting_sums[old, row, column] -= sums[row, column]
+            fits.waiting_sums[new, row, column] += sums[row, column]
+    fits.waiting[new] += own.waiting[player]
+    if fits.waiting[old] > own.waiting[player]:
+        fits.waiting[old] -= own.waiting[player]
+    else:
+        stop_waiting(fits, old)

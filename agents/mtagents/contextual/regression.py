@@ -1,117 +1,162 @@
-"""The regressions of a contextual learner, each in a numbered slot.
+"""The reward model of the contextual learners: ridge regressions in numbered slots, with the pulls that still wait.
 
-If a regression has one more coefficient than the arms have features, that last one is an intercept.
+A waiting pull narrows a slot's variances as its reward will, and leaves the estimate as it is. If a regression has one
+more coefficient than the arms have features, that last one is an intercept.
 """
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from mtagents.contextual.factor import (
+    BLOCK,
     absorb,
     absorb_sums,
     add_outer,
+    bound_variances,
     copy_matrix,
+    new_block,
+    perturb,
     ridge_factors,
     set_diagonal,
     solve,
 )
-from mtagents.core.protocol import Round, active_players, waiting_methods
 from mtagents.saving.snapshots import COUNT, FINITE, Ranges
-from mtkernel.arrays import Flags, Floats
-from mtkernel.jit import kernel, unsigned
+from mtkernel.arrays import Floats, Ints, Streams
+from mtkernel.jit import kernel
 
-MANY_RIVALS, BLOCK = 32, 128  # From this many contending arms on, their variances are found in blocks.
-_TINY = np.finfo(float).tiny
+_BOUND_GROWTH = 2.0  # A slot's bounds are tightened whenever its rewards have grown by this factor.
+_STALE = -1.0
+
+
+class Workspace(NamedTuple):
+    """Scratch, and what is worked out from the regressions when it is first needed."""
+
+    narrowed: Floats  # (slot, d, d + 1) the factors with the waiting pulls added
+    n_narrowed: Floats  # (slot,) the rewards and waiting pulls in each, or `_STALE`
+    bounds: Floats  # (slot, d + 1) from `bound_variances`, and then the count at which to tighten them
+    theta: Floats  # (d,)
+    row: Floats  # (d + 1,)
+    work: Floats  # (d, d + 1)
+    scores: Floats  # (2, arm)
+    block: Floats  # (d + 1, BLOCK)
+    block_arms: Ints  # (BLOCK,)
 
 
 class Regressions(NamedTuple):
-    """Pulls that wait for their rewards narrow a slot's variances, and leave its estimate as it is."""
+    """The sufficient statistics of each slot."""
 
-    factors: Floats  # (2 × slot, d, d + 1) The second half also counts the waiting pulls.
-    estimates: Floats  # (slot, d)
-    counts: Floats  # (slot,) of observations
-    caps: Floats  # (slot, d) from `bound_variance`
-    capped_until: Floats  # (slot,) the count up to which `caps` serve
+    factors: Floats  # (slot, d, d + 1)
+    counts: Floats  # (slot,) of rewards
     waiting: Floats  # (slot,) the number of waiting pulls
-    waiting_sums: Floats  # (slot, d, d + 1) of their features' outer products
-    counts_waiting: Flags  # (slot,) whether the second factor is up to date
-    row: Floats  # (d + 1,) scratch, as are the rest
-    work: Floats  # (d, d + 1)
-    scores: Floats  # (2, arm) the means, and ceilings on the indices
-    block: Floats | None  # (d + 2, arm of a block) the features, their variance, and the arm's number
+    waiting_sums: Floats  # (slot, d, d + 1)
+    space: Workspace
 
     def unsaved(self) -> tuple[str, ...]:
-        return ("row", "work", "scores", "block")
+        return ("space",)
 
     def ranges(self) -> Ranges:
-        lowest = np.where(np.eye(len(self.work), len(self.row)) > 0, _TINY, FINITE[0])
-        return {"factors": (lowest, FINITE[1]), "caps": (0, np.inf), "counts": COUNT, "waiting": COUNT}
+        lowest = np.where(np.eye(*self.factors.shape[1:]) > 0, np.finfo(float).tiny, FINITE[0])
+        return {"factors": (lowest, FINITE[1]), "counts": COUNT, "waiting": COUNT}
+
+    def rederive(self) -> None:
+        self.space.n_narrowed[:] = _STALE
+        self.space.bounds[:, :-1], self.space.bounds[:, -1] = math.inf, len(self.space.theta)
 
 
 def new_regressions(slots: int, dim: int, ridge: float, n_arms: int) -> Regressions:
     """Regressions before any data."""
-    return Regressions(
-        factors=ridge_factors(2 * slots, dim, ridge),
-        estimates=np.zeros((slots, dim)),
-        counts=np.zeros(slots),
-        caps=np.full((slots, dim), np.inf),
-        capped_until=np.full(slots, float(dim)),
-        waiting=np.zeros(slots),
-        waiting_sums=np.zeros((slots, dim, dim + 1)),
-        counts_waiting=np.zeros(slots, bool),
+    shape = slots, dim, dim + 1
+    space = Workspace(
+        narrowed=np.zeros(shape),
+        n_narrowed=np.zeros(slots),
+        bounds=np.zeros((slots, dim + 1)),
+        theta=np.zeros(dim),
         row=np.zeros(dim + 1),
         work=np.zeros((dim, dim + 1)),
         scores=np.zeros((2, n_arms)),
-        # Rows a power of two apart would compete for the same cache lines.
-        block=np.zeros((dim + 2, BLOCK + 8)) if n_arms > MANY_RIVALS else None,
+        block=new_block(dim),
+        block_arms=np.zeros(BLOCK, np.int64),
     )
+    fits = Regressions(ridge_factors(slots, dim, ridge), np.zeros(slots), np.zeros(slots), np.zeros(shape), space)
+    fits.rederive()
+    return fits
 
 
 @kernel
-def load_arm(row: Floats, features: Floats, arm: int) -> None:
-    """Write an arm's features, a 1 for any intercept, and a reward of 0."""
-    row[len(row) - 2], row[len(row) - 1] = 1.0, 0.0
-    for column in range(features.shape[1]):
-        row[column] = features[unsigned(arm), column]
+def load_row(row: Floats, x: Floats, reward: float) -> None:
+    """Write x, a 1 for any intercept, and the reward."""
+    row[len(row) - 2], row[len(row) - 1] = 1.0, reward
+    for column in range(len(x)):
+        row[column] = x[column]
 
 
 @kernel
-def load_event(row: Floats, round_: Round, player: int) -> None:
-    """Write the features of the arm that the player pulled, and its reward."""
-    load_arm(row, round_.observations[player], round_.actions[player])
-    row[len(row) - 1] = round_.rewards[player]
-
-
-@kernel
-def observe(fits: Regressions, slot: int, weight: float) -> None:
-    """Learn from the observation in `fits.row`."""
-    absorb(fits.factors[slot], fits.row, weight)
-    solve(fits.factors[slot], fits.estimates[slot])
+def observe(fits: Regressions, slot: int, x: Floats, reward: float, weight: float) -> None:
+    """A ← A + weight × xxᵀ, and b ← b + weight × reward × x."""
+    load_row(fits.space.row, x, reward)
+    absorb(fits.factors[slot], fits.space.row, weight)
     fits.counts[slot] += 1.0
 
 
 @kernel
-def renew(fits: Regressions, slot: int, count: float) -> None:
-    """Bring a slot up to date with a factor that was replaced, and now holds this many observations."""
-    solve(fits.factors[slot], fits.estimates[slot])
-    fits.counts[slot], fits.counts_waiting[slot], fits.capped_until[slot] = count, False, count + len(fits.work)
-    for column in range(len(fits.work)):
-        fits.caps[slot, column] = math.inf
+def estimate(fits: Regressions, slot: int, theta: Floats) -> None:
+    """θ ← θ̂ = A⁻¹b."""
+    solve(fits.factors[slot], theta)
 
 
 @kernel
-def wait(fits: Regressions, slot: int, round_: Round, player: int, change: float) -> None:
-    """Count the player's pull as waiting, or at a change of −1 as waiting no longer."""
+def add_draw(fits: Regressions, slot: int, theta: Floats, scale: float, stream: Streams) -> None:
+    """θ ← θ + a draw from N(0, scale² A⁻¹), where A counts the waiting pulls."""
+    factors = fits.space.narrowed if narrow(fits, slot) else fits.factors
+    perturb(factors[slot], theta, scale, stream, fits.space.row)
+
+
+@kernel
+def replace(fits: Regressions, slot: int, sums: Floats, count: float) -> None:
+    """Finish replacing a slot's data. The caller has made its factor a diagonal, to which these sums are added."""
+    space = fits.space
+    absorb_sums(fits.factors[slot], sums, space.work, space.row)
+    fits.counts[slot], space.n_narrowed[slot] = count, _STALE
+    for column in range(len(space.theta)):
+        space.bounds[slot, column] = math.inf
+    space.bounds[slot, -1] = count + len(space.theta)
+
+
+@kernel
+def copy_slot(fits: Regressions, target: int, source: int) -> None:
+    """Give a slot the data of another. It keeps its own waiting pulls."""
+    space = fits.space
+    copy_matrix(fits.factors[target], fits.factors[source])
+    fits.counts[target], space.n_narrowed[target] = fits.counts[source], _STALE
+    for column in range(space.bounds.shape[1]):
+        space.bounds[target, column] = space.bounds[source, column]
+
+
+@kernel
+def tighten_bounds(fits: Regressions, slot: int) -> None:
+    """Work out the slot's bounds on the variances anew, if that is due."""
+    bounds = fits.space.bounds[slot]
+    if fits.counts[slot] >= bounds[-1]:
+        bound_variances(fits.factors[slot], bounds, fits.space.work)
+        bounds[-1] = _BOUND_GROWTH * fits.counts[slot]
+
+
+@kernel
+def wait(fits: Regressions, slot: int, x: Floats, change: float) -> None:
+    """Count a pull as waiting, or at a change of −1 as waiting no longer."""
+    space = fits.space
     if fits.waiting[slot] + change <= 0.0:
         stop_waiting(fits, slot)
-    else:
-        fits.waiting[slot] += change
-        load_arm(fits.row, round_.observations[player], round_.actions[player])
-        add_outer(fits.waiting_sums[slot], fits.row, change)
-        if change > 0.0 and fits.counts_waiting[slot]:
-            absorb(fits.factors[slot + len(fits.counts)], fits.row, 1.0)
+        return
+    load_row(space.row, x, 0.0)
+    add_outer(fits.waiting_sums[slot], space.row, change)
+    # A reward that arrives moves its pull from the waiting ones to the data, so the narrowed factor stays right.
+    if change > 0.0 and _is_narrowed(fits, slot):
+        absorb(space.narrowed[slot], space.row, 1.0)
+        space.n_narrowed[slot] += 1.0
+    fits.waiting[slot] += change
 
 
 @kernel
@@ -119,42 +164,21 @@ def stop_waiting(fits: Regressions, slot: int) -> None:
     """Forget a slot's waiting pulls."""
     if fits.waiting[slot] > 0.0:
         set_diagonal(fits.waiting_sums[slot], 0.0)
-    fits.waiting[slot], fits.counts_waiting[slot] = 0.0, False
+    fits.waiting[slot], fits.space.n_narrowed[slot] = 0.0, _STALE
 
 
 @kernel
-def stop_all_waiting(fits: Regressions) -> None:
-    """Forget every waiting pull."""
-    for slot in range(len(fits.counts)):
-        stop_waiting(fits, slot)
-
-
-class _HasFits(Protocol):
-    @property
-    def fits(self) -> Regressions: ...
-
-
-def _count_waiting(state: _HasFits, round_: Round, change: float) -> None:
-    for player in active_players(round_):
-        wait(state.fits, player, round_, player, change)
-
-
-def _forget_waiting(state: _HasFits, round_: Round) -> None:
-    stop_all_waiting(state.fits)
+def narrow(fits: Regressions, slot: int) -> bool:
+    """Whether pulls wait in this slot. If so, its narrowed factor is brought up to date."""
+    space = fits.space
+    if fits.waiting[slot] > 0.0 and not _is_narrowed(fits, slot):
+        copy_matrix(space.narrowed[slot], fits.factors[slot])
+        absorb_sums(space.narrowed[slot], fits.waiting_sums[slot], space.work, space.row)
+        space.n_narrowed[slot] = fits.counts[slot] + fits.waiting[slot]
+    return fits.waiting[slot] > 0.0
 
 
 @kernel
-def spread_factor(fits: Regressions, slot: int) -> int:
-    """The place of the factor that gives the slot's variances."""
-    if fits.waiting[slot] == 0.0:
-        return slot
-    place = slot + len(fits.counts)
-    if not fits.counts_waiting[slot]:
-        copy_matrix(fits.factors[place], fits.factors[slot])
-        absorb_sums(fits.factors[place], fits.waiting_sums[slot], fits.work, fits.row)
-        fits.counts_waiting[slot] = True
-    return place
-
-
-# It decorates a state whose `fits` have a slot for each player.
-counts_waiting = waiting_methods(_count_waiting, _forget_waiting)
+def _is_narrowed(fits: Regressions, slot: int) -> bool:
+    """A reward that never waited, as in a warm start, makes this false too."""
+    return fits.space.n_narrowed[slot] == fits.counts[slot] + fits.waiting[slot]

@@ -1,10 +1,62 @@
-"""The earlier formats of the contextual learners."""
+"""The earlier formats of the contextual learners, which came with format 2."""
 
 from collections.abc import Set
 
+import numpy as np
+
 from mtagents.saving.archive import Archive
+
+# Each learner's arrays whose names begin with a key now begin with its value. What is no longer read may stay.
+_RENAMED = {
+    "IndLinUCB": {"fits.": "own."},
+    "IndLinTS": {"fits.": "own.", "stream": "rule.stream"},
+    "NaiveLinUCB": {"pools.news": "pools.unsent"},
+    "GaussianHierTS": {"fits.": "own.", "pools.news": "pools.unsent", "stream": "rule.stream"},
+    "CLUB": {
+        "pools.news": "pools.unsent",
+        "graph.": "rule.graph.",
+        "own.estimates": "rule.estimates",
+        "pulls": "rule.n_rewards",
+    },
+    "HierLin": {
+        "fits.": "own.",
+        "ridges": "rule.ridges",
+        "stream": "rule.stream",
+        "totals": "rule.team",
+        "population.shares": "mixture.memberships",
+        "population.": "mixture.",
+        "guesses": "ratios",
+    },
+}
 
 
 def migrated(archive: Archive, classes: Set[str]) -> Archive:
     """The archive of one of these learners in today's format. Any other is returned as it is."""
+    for kind in _RENAMED.keys() & classes:
+        state = {_renamed(name, _RENAMED[kind]): array for name, array in archive.state.items()}
+        for name in {"own.factors", "pools.fits.factors"} & state.keys():
+            # The second half also counted the waiting pulls, which are saved by themselves too.
+            state[name] = state[name][: len(state[name]) // 2]
+        return archive._replace(state=state | _hier_lin(state) if kind == "HierLin" else state)
     return archive
+
+
+def _renamed(name: str, changes: dict[str, str]) -> str:
+    return next((new + name.removeprefix(old) for old, new in changes.items() if name.startswith(old)), name)
+
+
+def _hier_lin(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The offers were the last row of the sums, and the players who had arrived were a list."""
+    arrived = state["listed"][0, : np.count_nonzero(state["own.counts"])]
+    arrival, is_due = np.zeros((2, len(state["players"])))
+    arrival[arrived] = range(len(arrived))
+    pulls = state["own.counts"] + state["own.waiting"]
+    size = state["rule.ridges"].shape[1]
+    return {
+        "rule.sums": state["sums"][:, :-1],
+        "rule.offers": state["sums"][:, -1, :-1],
+        "rule.sent_sums": state["sent"][:, :-1],
+        "rule.sent_offers": state["sent"][:, -1, :-1],
+        "rule.check_factor": np.zeros((size, size + 1)),
+        "rule.players": np.column_stack([state["players"], pulls, arrival, is_due]),
+    }

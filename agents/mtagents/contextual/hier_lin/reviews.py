@@ -1,0 +1,156 @@
+"""Turns the players' sums into posteriors, in units that follow the data.
+
+Each feature is divided by its root mean square over the arms on offer, and all variances are shares of those of the
+rewards. So no result depends on the units of a feature or of the rewards.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mtagents.contextual.hier_lin import constants
+from mtagents.contextual.hier_lin.evidence import Gaussians, inverse, jittered, regress
+from mtagents.contextual.hier_lin.mixture import (
+    ALONE,
+    Likelihoods,
+    Mixture,
+    by_coefficient,
+    new_mixture,
+    posteriors,
+    refit,
+)
+from mtkernel.arrays import Floats, Ints
+
+_SLOPES, _INTERCEPT, _NOISE = range(3)
+_VARIANCE, _MEAN_SQUARE = range(2)
+
+
+class Prior(NamedTuple):
+    """What the reviews have fitted. The team's entries are 0 until the first refit."""
+
+    mixture: Mixture
+    units: Floats  # (d + 2,) the team's unit for each entry of a row
+    moments: Floats  # the team's variance and mean square of the rewards, and the variance of its noise
+    ratios: Floats  # (player + 1, 3) the variances of the slopes, the intercept and the noise, over their scales
+
+
+class Review(NamedTuple):
+    """Some players' data and their posteriors if they are alone, in the units of the review."""
+
+    players: Ints
+    units: Floats  # (player, d + 2)
+    sums: Floats  # divided by `noise`
+    noise: Floats  # (player,) its variance
+    variances: Floats  # (player, slopes or intercept) of the prior
+    alone: Gaussians
+    logs: Floats  # (player,) the log-likelihoods
+
+    def as_sums(self, posterior: Gaussians) -> Floats:
+        """The sums, in the user's units, of a regression that has this posterior."""
+        precision = inverse(posterior.covariances) * self.noise[:, None, None]
+        sums = np.concatenate([precision, precision @ posterior.means[:, :, None]], axis=2)
+        return sums * (self.units[:, :-1, None] * self.units[:, None])
+
+    def check_ridges(self) -> Floats:
+        """The penalties, in the user's units, of a regression that shrinks the slopes by less than one pull would."""
+        ridges = np.minimum(self.noise[:, None] / self.variances, (constants.CHECK_RIDGE, np.inf))
+        return self.units[:, :-1] ** 2 * by_coefficient(ridges, self.alone.means.shape[1])
+
+
+def new_prior(n_players: int, dim: int) -> Prior:
+    """The last row of each array by player stands for any newcomer."""
+    ratios = np.tile(constants.FIRST_RATIOS, (n_players + 1, 1))
+    return Prior(new_mixture(n_players + 1, dim + 1), np.zeros(dim + 2), np.zeros(3), ratios)
+
+
+def refit_team(
+    prior: Prior, players: Ints, sums: Floats, offers: Floats, rng: np.random.Generator
+) -> tuple[Review, Likelihoods] | None:
+    """Fit the mixture to these players, unless all rewards have been 0."""
+    counts, mixture = sums[:, -2, -2], prior.mixture
+    count, total, squares = counts.sum(), sums[:, -2, -1].sum(), sums[:, -1, -1].sum()
+    if squares <= constants.TINY:
+        return None
+    prior.units[:] = _units(offers.sum(axis=0))
+    prior.moments[:_NOISE] = _variance(count, total, squares), squares / count
+    review = review_alone(prior, players, sums, offers)
+    typical = np.median(np.column_stack([review.variances, review.noise]), axis=0)
+    likelihoods = refit(mixture, players, review.sums, review.logs, typical[:_NOISE], rng)
+
+    at_zero, gains = likelihoods.in_team.at_zero, likelihoods.in_team.gains
+    fitted = Gaussians(at_zero.means + gains @ mixture.centres.means[-1], at_zero.covariances)
+    residuals, used = _residuals(review.sums, fitted)
+    weights, first_weight = 1.0 - mixture.memberships[players, ALONE], constants.FIRST_WEIGHTS[_NOISE]
+    freedom = weights @ np.maximum(counts - used, 0) + first_weight
+    prior.moments[_NOISE] = (weights @ (residuals * review.noise) + first_weight * typical[_NOISE]) / freedom
+    return review, likelihoods
+
+
+def review_alone(prior: Prior, players: Ints, sums: Floats, offers: Floats) -> Review:
+    """Regress each player on its own data, and improve the variances of its prior and its noise (MacKay, 1992)."""
+    units, dim = prior.units[None] if prior.units.all() else _units(offers), len(prior.units) - 1
+    counts, squares, scales = sums[:, -2, -2], sums[:, -1, -1], _scales(prior, sums)
+    expected = prior.ratios[players] * scales
+    noise = expected[:, _NOISE]
+    if prior.moments[_NOISE]:
+        noise = _blend(noise, counts - dim, prior.moments[_NOISE], constants.TEAM_NOISE_WEIGHT)
+    noise = np.maximum(noise, constants.LEAST_NOISE * np.maximum(squares, scales[:, _INTERCEPT]))
+    variances = np.maximum(expected[:, :_NOISE], noise[:, None] * constants.LEAST_SIGNAL)
+    diagonal = by_coefficient(variances, dim)
+    sums = np.where(np.tri(dim + 1, dtype=bool), sums.mT, sums)  # The rule keeps only the upper triangle.
+    sums = jittered(sums, counts) * (1 / (units[:, :, None] * units[:, None])) * (1 / noise)[:, None, None]
+    alone, logs = regress(sums, np.eye(dim) / diagonal[:, None], np.log(diagonal).sum(axis=1))
+
+    residuals, used = _residuals(sums, alone)
+    sizes, determined = np.square(alone.means), 1 - np.diagonal(alone.covariances, axis1=1, axis2=2) / diagonal
+    seen = np.column_stack([sizes[:, :-1].sum(axis=1), sizes[:, -1], residuals * noise])
+    weights = np.maximum(np.column_stack([determined[:, :-1].sum(axis=1), determined[:, -1], counts - used]), 0)
+    first_weights = np.array(constants.FIRST_WEIGHTS)
+    prior.ratios[players] = (seen / scales + first_weights * constants.FIRST_RATIOS) / (weights + first_weights)
+    return Review(players, units, sums, noise, variances, alone, logs)
+
+
+def shared_posteriors(prior: Prior, review: Review, likelihoods: Likelihoods | None = None) -> Gaussians:
+    """The reviewed players' posteriors under the mixture, once there is one."""
+    mixture = prior.mixture
+    if not mixture.sizes.any():
+        return review.alone
+    likelihoods = likelihoods or mixture.likelihoods(review.sums)
+    return posteriors(mixture, review.players, likelihoods, review.alone, review.logs)
+
+
+def _residuals(sums: Floats, fitted: Gaussians) -> tuple[Floats, Floats]:
+    """Each player's sum of squared residuals, and the degrees of freedom that its fit has used."""
+    rows = np.column_stack([fitted.means, -np.ones(len(sums))])
+    squares = np.einsum("pi,pi->p", rows, (sums @ rows[:, :, None])[:, :, 0])
+    return np.maximum(squares, 0), np.einsum("pij,pij->p", sums[:, :-1, :-1], fitted.covariances)
+
+
+def _scales(prior: Prior, sums: Floats) -> Floats:
+    """What each player's ratios are shares of. A large mean reward is put down to the intercept, not the slopes."""
+    counts, squares = sums[:, -2, -2], sums[:, -1, -1]
+    variance, mean_square = _variance(counts, sums[:, -2, -1], squares), squares / np.maximum(counts, 1)
+    if prior.moments[_VARIANCE]:
+        variance = _blend(variance, counts - 1, prior.moments[_VARIANCE], constants.TEAM_SCALE_WEIGHT)
+        mean_square = _blend(mean_square, counts, prior.moments[_MEAN_SQUARE], constants.TEAM_SCALE_WEIGHT)
+    scales = np.column_stack([np.minimum(mean_square, constants.SLOPE_SCALE * variance), mean_square, variance])
+    return np.where(mean_square[:, None] > constants.TINY, scales, 1.0)
+
+
+def _blend(own: Floats, own_weight: Floats, team: float, team_weight: float) -> Floats:
+    own_weight = np.maximum(own_weight, 0)
+    return (own * own_weight + team * team_weight) / (own_weight + team_weight)
+
+
+def _variance(count: Floats, total: Floats, squares: Floats) -> Floats:
+    """The rewards' variance. A fading part of their mean square stands in while there are few."""
+    count = np.maximum(count, 1)
+    return (np.maximum(squares - total**2 / count, 0) + squares / count**4) / np.maximum(count - 1, 1)
+
+
+def _units(offers: Floats) -> Floats:
+    """Units in which an arm's features have a length of about 1. A feature that has always been 0 takes the mean."""
+    squares = offers[..., :-1] / np.maximum(offers[..., -1:], 1)
+    usual = squares.mean(axis=-1, keepdims=True)
+    squares = np.where(squares > constants.TINY, squares, np.where(usual > constants.TINY, usual, 1.0))
+    return np.concatenate([np.sqrt(squares * squares.shape[-1]), np.ones((*squares.shape[:-1], 2))], axis=-1)

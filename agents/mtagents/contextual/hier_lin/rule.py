@@ -1,0 +1,146 @@
+"""What `HierLin` does in every round. Its priors come from the reviews, which run between rounds."""
+
+import math
+from typing import NamedTuple
+
+from mtagents.contextual.choice import best_arm, optimistic_arm, write_variances
+from mtagents.contextual.factor import absorb_sums, add_outer, copy_matrix, dot, set_diagonal, solve
+from mtagents.contextual.hier_lin import constants
+from mtagents.contextual.pools import numbers_for
+from mtagents.contextual.regression import Regressions, copy_slot, load_row, observe
+from mtkernel.arrays import Floats, Ints, Streams
+from mtkernel.jit import kernel
+from mtkernel.random import uniform
+
+# These are the columns of `HierLinRule.players`.
+NOISE = 0  # the standard deviation, or 0 before the first review
+NEXT_REVIEW = 1  # the number of rewards at which it is due
+IS_CHECKING = 2  # whether the latest pull was a check
+DELAY_SHARE = 3  # the player's share of the team's delay
+N_UNSENT = 4  # its rewards since the latest exchange
+N_PULLS = 5  # chosen or logged
+ARRIVAL = 6  # how many players had a reward before its first
+IS_DUE = 7  # whether it awaits a review
+
+# These are the entries of `HierLinRule.team`.
+N_REWARDS = 0
+N_ARRIVED = 1  # the players who have had a reward
+N_SHARED = 2  # the rewards that all know of
+NEXT_REFIT = 3  # the number of those after which it is due
+N_DUE = 4  # the players who await a review
+DELAY = 5  # by how much the team raises τ
+
+
+class HierLinRule(NamedTuple):
+    """LinUCB on each player's posterior, which is its regression in `own`, and checks on its own data alone.
+
+    The last row of each array by player stands for any newcomer.
+    """
+
+    sums: Floats  # (player, d + 2, d + 2) of the rows of its pulls, with an intercept
+    offers: Floats  # (player, d + 1) the sums of the squared features of some arms on offer, and their number
+    sent_sums: Floats  # Both as of the latest exchange. They are empty under free communication.
+    sent_offers: Floats
+    ridges: Floats  # (player, d + 1) the penalties in a check
+    check_factor: Floats  # (d + 1, d + 2) of the latest check
+    players: Floats
+    team: Floats
+    stream: Streams
+
+    def choose_arm(self, own: Regressions, pools: None, player: int, features: Floats) -> int:
+        status, chance = self.players[player], uniform(self.stream, 0)
+        first, period = constants.MEASURED_OFFERS
+        if status[N_PULLS] < first or int(status[N_PULLS]) % period == 0:
+            for arm in range(len(features)):
+                _measure(self.offers[player], features[arm])
+        status[N_PULLS] += 1.0
+        if own.counts[player] == 0.0:
+            _take_team_prior(self, own, player)
+        if status[NOISE] == 0.0:  # Nothing is known yet, not even the units.
+            return int(chance * len(features))
+        leader = optimistic_arm(own, player, features, status[NOISE] * _width(own.counts[player]))
+        if status[IS_CHECKING] == 0.0 and chance >= constants.CHECK_CHANCE:
+            return leader
+        arm = _checked_arm(self, own, player, features, leader)
+        status[IS_CHECKING] = arm != leader
+        return arm
+
+    def learn_reward(self, own: Regressions, pools: None, player: int, x: Floats, reward: float) -> None:
+        status, team = self.players[player], self.team
+        if own.counts[player] == 0.0:
+            _take_team_prior(self, own, player)
+            status[ARRIVAL] = team[N_ARRIVED]
+            team[N_ARRIVED] += 1.0
+        if own.counts[player] >= status[N_PULLS]:  # It saw no offer for this pull, as in a warm start.
+            _measure(self.offers[player], x)
+            status[N_PULLS] += 1.0
+        load_row(own.space.row, x, reward)
+        add_outer(self.sums[player], own.space.row, 1.0)
+        observe(own, player, x, reward, 1.0)
+        status[N_UNSENT] += 1.0
+        team[N_REWARDS] += 1.0
+        if own.counts[player] >= status[NEXT_REVIEW]:
+            status[IS_DUE] = 1.0
+            team[N_DUE] += 1.0
+
+    def send_data(self, own: Regressions, pools: None, players: Ints) -> int:
+        numbers, size = 0, self.offers.shape[1]
+        for player in players:
+            copy_matrix(self.sent_sums[player], self.sums[player])
+            for column in range(size):
+                self.sent_offers[player, column] = self.offers[player, column]
+            numbers += numbers_for(self.players[player, N_UNSENT], size) + size
+            self.players[player, N_UNSENT] = 0.0
+        return numbers
+
+    def after_sharing(self, own: Regressions, pools: None, player: int) -> None:
+        self.team[N_SHARED] = self.team[N_REWARDS]
+
+    def needs_upkeep(self) -> bool:
+        return self.team[N_DUE] > 0.0 or self.team[N_SHARED] > self.team[NEXT_REFIT]
+
+
+@kernel
+def _width(count: float) -> float:
+    """The optimism in standard deviations. It grows slowly later on, when the checks take over."""
+    level, (start, slope) = math.log(2.0 + count), constants.WIDTH_LATE
+    return math.sqrt(min(constants.WIDTH_EARLY * level, start + slope * level))
+
+
+@kernel
+def _checked_arm(rule: HierLinRule, own: Regressions, player: int, features: Floats, leader: int) -> int:
+    """The arm with the lowest IMED index on the player's own data, where the leader has a head start of τ."""
+    factor, status, space = rule.check_factor, rule.players[player], own.space
+    set_diagonal(factor, 0.0)
+    for column in range(len(factor)):
+        factor[column, column] = rule.ridges[player, column]
+    absorb_sums(factor, rule.sums[player], space.work, space.row)
+    solve(factor, space.theta)
+    if own.waiting[player] > 0.0:
+        absorb_sums(factor, own.waiting_sums[player], space.work, space.row)
+    scores, variances = space.scores[0, : len(features)], space.scores[1]
+    write_variances(space, factor, features, variances)
+    leading_mean = dot(features[leader], space.theta)
+    for arm in range(len(features)):
+        gap = (leading_mean - dot(features[arm], space.theta)) / status[NOISE]
+        evidence = 0.5 * gap * abs(gap) / (variances[arm] + variances[leader])
+        scores[arm] = -(evidence + math.log(variances[leader] / variances[arm]))
+    scores[leader] = constants.LEAST_DELAY + status[DELAY_SHARE] * rule.team[DELAY]
+    return best_arm(scores)
+
+
+@kernel
+def _take_team_prior(rule: HierLinRule, own: Regressions, player: int) -> None:
+    newcomer = len(rule.players) - 1
+    copy_slot(own, player, newcomer)
+    for column in range(rule.ridges.shape[1]):
+        rule.ridges[player, column] = rule.ridges[newcomer, column]
+    for column in (NOISE, NEXT_REVIEW):
+        rule.players[player, column] = rule.players[newcomer, column]
+
+
+@kernel
+def _measure(offers: Floats, x: Floats) -> None:
+    for column in range(len(x)):
+        offers[column] += x[column] ** 2
+    offers[len(x)] += 1.0

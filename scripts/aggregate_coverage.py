@@ -31,7 +31,7 @@ POOLS: dict[str, tuple[int, dict[str, Any], dict[str, Any], list[str]]] = {  # S
 
 def estimates(scores: Floats, reference: Floats) -> dict[str, Estimate]:
     """The four statistics. Scores have a row a seed and a column a task."""
-    pair = Comparison(scores, reference, False, ())
+    pair = Comparison(scores, reference, False)
     found = pair.geometric_mean(), pair.interquartile_mean(), pair.worst()[1], pair.improvement()
     return dict(zip(("geometric mean", "IQM", "worst task", "improvement"), found, strict=True))
 

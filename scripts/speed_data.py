@@ -4,29 +4,35 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from speed_processes import Limit, Usage, run_python
 
 ROWS, SECONDS, MEGABYTES = 10_000_000, 3.8, 580
-_CLICKS, _CONTINUOUS = "(random() < 0.3)::INT", "round(random(), 6)"
+_CLICKS, _CONTINUOUS = 0, 6  # the rewards' decimals
 _READ = "import sys, mtenvs.data; mtenvs.data.read_log(sys.argv[1])"
 
 
 def _read(
-    reward: str, players: int = 20, arms: int = 10, rows: int = ROWS, unused: int = 0, suffix: str = ".csv"
+    decimals: int, players: int = 20, arms: int = 10, rows: int = ROWS, unused: int = 0, suffix: str = ".csv"
 ) -> Usage:
     """Write a random log, and measure the better of two readings."""
-    columns = [
-        f"'segment ' || floor(random() * {players})::INT AS player",
-        f"'item ' || floor(random() * {arms})::INT AS arm",
-        f"{reward} AS reward",
-        *(f"(random() * 1e6)::INT AS extra{column}" for column in range(unused)),
-    ]
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+    rng = np.random.default_rng(0)
+    columns = {
+        "player": pa.array([f"segment {number}" for number in range(players)]).take(rng.integers(players, size=rows)),
+        "arm": pa.array([f"item {number}" for number in range(arms)]).take(rng.integers(arms, size=rows)),
+        "reward": rng.random(rows).round(decimals),
+    }
+    table = pa.table(columns | {f"extra{column}": rng.integers(10**6, size=rows) for column in range(unused)})
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log" + suffix)
-        database.execute("SET enable_progress_bar = false")
-        database.execute(f"COPY (SELECT {', '.join(columns)} FROM range({rows})) TO ?", [str(path)])
+        if suffix == ".csv":
+            pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+        else:
+            pyarrow.parquet.write_table(table, path)
         return min(run_python("-c", _READ, path) for _ in range(2))
 
 

@@ -40,7 +40,7 @@ for name in MULTI_PLAYER:
     env.step({player: env.action_space(player).sample() for player in env.agents})
 print(*sys.modules)
 """
-FOR_BENCHMARKS = {"duckdb", "pandas", "pyarrow", "python_calamine", "jinja2", "matplotlib", "pydantic", "rich", "typer"}
+FOR_BENCHMARKS = {"pandas", "pyarrow", "python_calamine", "jinja2", "matplotlib", "pydantic", "rich", "typer"}
 
 
 def test_making_and_stepping_environments_loads_no_library_for_tables_plots_or_the_command_line():

@@ -8,6 +8,8 @@ import numpy as np
 from mtenvs.bandit.instance import BanditInstance
 from mtenvs.bandit.posterior import Posterior
 from mtenvs.bandit.reward_log import RewardLog, reweighted_log
+from mtenvs.core.log_error import MAX_CELLS, LogError
+from mtkernel.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -25,17 +27,23 @@ class EstimatedInstance(BanditInstance):
     def draw(self, rng: np.random.Generator) -> BanditInstance:
         """An instance with means from the posterior, whose pulls resample the log to give those means."""
         low, high = self.log.values.min(), self.log.values.max()
-        means, epsilon = self.posterior.draw(rng).clip(low, high), self.epsilon
-        centres, widths = means.mean(axis=0), np.ptp(means, axis=0)
+        means, epsilon = self.posterior.draw(rng).clip(low, high), None
         if self.is_epsilon_declared:
             # A declared ε must hold in every draw, so players who would differ by more are moved together.
+            centres, widths, epsilon = means.mean(axis=0), np.ptp(means, axis=0), self.epsilon
             means = np.where(widths > epsilon, centres + (means - centres) * epsilon / widths.clip(1e-300), means)
-        else:
-            # The averages' ε is the bound that a user would work out, but in a thin log it is mostly noise.
-            epsilon = float(np.clip(epsilon, widths.max(), 2 * widths.max()))
         log = self.log
         if low < high:
-            log = reweighted_log(log, self.posterior.trials > 0, means.clip(low, np.nextafter(high, low)))
-        return BanditInstance(
-            means, epsilon, players=self.players, arms=self.arms, log=log, source_notes=self.source_notes
-        )
+            log = reweighted_log(log, self.posterior.sizes > 0, means.clip(low, np.nextafter(high, low)))
+        labels = {"players": self.players, "arms": self.arms, "source_notes": self.source_notes}
+        (drawn := BanditInstance(means, epsilon, log=log, **labels))._set(log_error=self._log_error)
+        return drawn
+
+    def _log_error(self) -> LogError:
+        chosen = np.random.default_rng(0).permutation(self.n_players)[: 1 + MAX_CELLS // self.n_arms]
+
+        def draw(rng: np.random.Generator, arms_differ: bool) -> tuple[Floats, Floats]:
+            means = self.posterior.draw(rng, arms_differ)
+            return means[chosen], means.mean(axis=0, keepdims=True)
+
+        return LogError.measure(draw, self.posterior.arms_alike, self.posterior.noise())

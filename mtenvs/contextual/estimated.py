@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from scipy.special import expit
 
 from mtenvs.contextual.instance import ContextualInstance
 from mtenvs.contextual.logged_rows import LoggedRows
 from mtenvs.contextual.posterior import Posterior, Sample
 from mtenvs.core.instance import checked_labels
+from mtenvs.core.log_error import MAX_CELLS, LogError
 from mtkernel.arrays import Floats
 
 
@@ -64,7 +66,22 @@ class EstimatedContextualInstance(ContextualInstance):
             drawn = ContextualInstance(centre + (thetas - centre) * self.epsilon / drawn.epsilon, players=self.players)
         told = self.epsilon if self.is_epsilon_declared else drawn.epsilon
         kept = {name: getattr(self, name) for name in ("log", "arms", "columns", "source_notes")}
-        return drawn._with(epsilon=told, **kept)
+        return drawn._with(epsilon=told, log_error=self._log_error if self.is_drawn else None, **kept)
+
+    def _log_error(self) -> LogError:
+        log, posterior, rng = self.log, self.posterior, np.random.default_rng(0)
+        assert log is not None
+        # Each player gets about as many of its own rows as the others, as in play.
+        players = np.resize(rng.permutation(self.n_players), 1 + MAX_CELLS // 4 // len(self.arms))
+        ranks = rng.integers(log.rows_before[log.starts[players]], log.rows_before[log.starts[players + 1]])
+        contexts = log.contexts[log.rows_before.searchsorted(ranks, "right") - 1]
+
+        def draw(rng: np.random.Generator, arms_differ: bool) -> tuple[Floats, Floats]:
+            thetas = posterior.draw(rng, arms_differ)
+            own, pooled = np.einsum("rad,rd->ra", thetas[players], contexts), contexts @ thetas.mean(axis=0).T
+            return (expit(own), expit(pooled)) if posterior.is_binary else (own, pooled)
+
+        return LogError.measure(draw, posterior.arms_alike, posterior.noise)
 
     def heat_map(self) -> tuple[str, Floats, Sequence[str], Sequence[str]]:
         """A title, the values, and the labels of their rows and columns."""

@@ -1,15 +1,17 @@
 """What a log with features supports: a posterior over each player's and arm's regression coefficients.
 
-The model is that of `regression`. Each of its scales is zero or else log-uniform, and is integrated over a grid while
-the others stay at their best values. The cases that all arms or all players are alike get extra prior weight, so that
-noise alone makes next to no differences. Rewards of 0 and 1 get a logistic link, by Laplace's method.
+The model is that of `regression`. Each of its scales has a half-Cauchy prior, and is integrated over a
+grid while the others stay at their best values. So a difference that the log cannot detect is drawn as large as the
+log allows. The case that all arms are alike has a probability of its own, and within it so has the case that all
+players are, so that noise alone makes next to no differences. Rewards of 0 and 1 get a logistic link, by Laplace's
+method.
 """
 
-from itertools import chain, product
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from mtenvs.contextual.regression import ARM, COMMON, PAIR, PLAYER, Likelihood, Regression
 from mtkernel.arrays import Flags, Floats, Ints
@@ -17,11 +19,10 @@ from mtkernel.arrays import Flags, Floats, Ints
 # These are the unknown scales, as places in an array of scales. The search tries simple explanations first.
 _UNKNOWN = ((COMMON, 1), (PLAYER, 0), (ARM, 0), (PLAYER, 1), (ARM, 1), (PAIR, 0), (PAIR, 1))
 _KINDS, _IS_SLOPE = np.transpose(_UNKNOWN)
-_PATTERNS = np.array(list(product((False, True), repeat=len(_UNKNOWN))))  # which of them are above zero
 _OF_ARMS, _OF_PLAYERS = np.isin(_KINDS, (ARM, PAIR)), np.isin(_KINDS, (PLAYER, PAIR))
-_ALIKE_WEIGHT = 12.0  # It gives each of the two cases a prior probability of about two thirds.
+_PRIOR_ODDS = 2.0  # that the arms are alike, that the players are, and that the features change no arm's rank
 _MOST_SCALE, _MOST_LOGIT_SCALE = 100.0, 3.0
-_LEAST_SWEEPS, _MOST_SWEEPS, _NEWTON_STEPS, _COARSE, _FINE = 3, 8, 12, 12, 8
+_LEAST_SWEEPS, _MOST_SWEEPS, _NEWTON_STEPS, _COARSE, _FINE = 2, 8, 12, 12, 8
 _POOLED_EVENTS, _RESIDUALS = 5.0, 4096
 
 
@@ -32,11 +33,12 @@ class Sample(NamedTuple):
     arms: Ints
     contexts: Floats  # (row, 1 + feature)
     rewards: Floats
-    counts: Floats
+    counts: Floats  # how often each row was logged
+    weights: Floats  # what it counts for in a fit, which is less with propensities
 
     def mean(self, values: Floats) -> float:
         """The average over the log."""
-        return float(np.average(values, weights=self.counts))
+        return float(np.average(values, weights=self.weights))
 
     def predict(self, coefficients: Floats) -> Floats:
         """Each row's inner product with the coefficients of its player and arm."""
@@ -44,11 +46,17 @@ class Sample(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """The posterior of one scale."""
+    """What the log says of one scale."""
 
-    log_odds: float  # that it is above zero
     values: Floats
-    chances: Floats  # of each value, if it is above zero
+    likelihoods: Floats  # They add up to 1.
+    log_odds: float  # that the scale is above zero, if it is then log-uniform up to about 1
+
+    def draw(self, rng: np.random.Generator) -> float:
+        """A scale from the posterior under a half-Cauchy prior."""
+        weights = self.likelihoods * self.values / (1 + self.values**2)
+        step = self.values[1] / self.values[0]
+        return float(rng.choice(self.values, p=weights / weights.sum()) * step ** rng.uniform(-0.5, 0.5))
 
 
 class Posterior:
@@ -57,62 +65,64 @@ class Posterior:
     Attributes:
         coefficients: The best estimate, by player and arm.
         residuals: Quantiles of the noise around it, or none if the rewards are 0 or 1.
+        noise: For each pair, the variance with which a regression on its own rows would estimate a mean.
+        arms_alike: The probability that no row has better and worse arms.
+        players_alike: The probability that all players have the same coefficients.
+        features_idle: The probability that the features do not change which arm is best.
     """
 
     def __init__(self, sample: Sample, n_players: int, n_arms: int) -> None:
         self.shape = (n_players, n_arms, sample.contexts.shape[1])
         self.is_binary = bool(np.isin(sample.rewards, (0, 1)).all())
-        average, self.freedom = sample.mean(sample.rewards), sample.counts.sum() - 1
+        average, self.freedom = sample.mean(sample.rewards), max(sample.weights.sum() - 1, 1)
         self.level = float(np.log(average / (1 - average))) if self.is_binary else average
         self.most = _MOST_LOGIT_SCALE if self.is_binary else _MOST_SCALE
         # The noise counts as at least a hundredth of the rewards' spread, so that the grids reach every effect.
-        self.least_squares = float(sample.counts @ (sample.rewards - average) ** 2) / _MOST_SCALE**2
-        scales = self._scales(np.zeros(len(_UNKNOWN)))
-        self.grids = [Grid(-np.inf, np.zeros(1), np.ones(1))] * len(_UNKNOWN)
+        self.least_squares = float(sample.weights @ (sample.rewards - average) ** 2) / _MOST_SCALE**2
         has_no_meaning = _OF_PLAYERS & (n_players == 1) | _OF_ARMS & (n_arms == 1) | _IS_SLOPE & (self.shape[2] == 1)
-        fitted = np.zeros(len(sample.rewards))
+        self.grids: dict[int, Grid] = {}  # by the scale's place in `_UNKNOWN`
+        best, fitted = np.zeros(len(_UNKNOWN)), np.zeros(len(sample.rewards))
         for sweep in range(1, _MOST_SWEEPS + 1):
-            model, before = self._linearise(sample, scales, fitted), scales.copy()
-            for which in np.flatnonzero(has_no_meaning == 0):
-                self.grids[which] = grid = self._grid(model, scales, _UNKNOWN[which])
-                scales[_UNKNOWN[which]] = grid.values[grid.chances.argmax()] * (grid.log_odds > 0)
-            fitted = fitted if self.is_binary else sample.predict(model.coefficients(scales))
-            if sweep >= _LEAST_SWEEPS and np.allclose(scales, before, rtol=0.3):
+            model, before = self._linearise(sample, self._scales(best), fitted), best.copy()
+            for which in np.flatnonzero(has_no_meaning == 0).tolist():
+                self.grids[which] = grid = self._grid(model, best, which)
+                best[which] = grid.values[grid.likelihoods.argmax()] * (grid.likelihoods.argmax() > 0)
+            fitted = fitted if self.is_binary else sample.predict(model.coefficients(self._scales(best)))
+            if sweep >= _LEAST_SWEEPS and np.allclose(best, before, rtol=0.3, atol=0.01):
                 break
 
-        odds = np.array([grid.log_odds for grid in self.grids])
-        favoured = sum(~_PATTERNS[:, kind].any(axis=1) for kind in (_OF_ARMS, _OF_PLAYERS))
-        self.chances = softmax(np.where(_PATTERNS, odds, 0).sum(axis=1) + favoured * np.log(_ALIKE_WEIGHT))
-        best = _PATTERNS[self.chances.argmax()] * [grid.values[grid.chances.argmax()] for grid in self.grids]
-        self._settle(sample, model, self._scales(best))
+        self.arms_alike = self._probability_of_none(model, best, _OF_ARMS)
+        self.players_alike = self._probability_of_none(model, best, _OF_PLAYERS)
+        self.features_idle = self._probability_of_none(model, best, _OF_ARMS & (_IS_SLOPE == 1))
+        is_unlikely = _OF_ARMS & (self.arms_alike > 0.5) | _OF_PLAYERS & (self.players_alike > 0.5)
+        self._settle(sample, model, self._scales(best * ~is_unlikely))
+        sizes = np.zeros((n_players, n_arms))
+        np.add.at(sizes, (sample.players, sample.arms), sample.weights)
+        variance = average * (1 - average) if self.is_binary else self.residuals.var()
+        self.noise = (variance + 1e-12) * self.shape[2] / sizes.clip(1e-12)
 
-    @property
-    def arms_alike(self) -> float:
-        """The probability that no row has better and worse arms."""
-        return self._chance_of_none(_OF_ARMS)
-
-    @property
-    def players_alike(self) -> float:
-        """The probability that all players have the same coefficients."""
-        return self._chance_of_none(_OF_PLAYERS)
-
-    @property
-    def features_idle(self) -> float:
-        """The probability that the features do not change which arm is best."""
-        return self._chance_of_none(_OF_ARMS & (_IS_SLOPE == 1))
-
-    def draw(self, rng: np.random.Generator) -> Floats:
-        """Coefficients by player and arm."""
-        pattern = _PATTERNS[rng.choice(len(_PATTERNS), p=self.chances)]
-        scales = self._scales(pattern * [rng.choice(grid.values, p=grid.chances) for grid in self.grids])
-        model = Regression(self.pairs)
-        noise = (
-            1.0 if self.is_binary else np.sqrt(self._unexplained(model.terms(scales)[0]) / rng.chisquare(self.freedom))
-        )
+    def draw(self, rng: np.random.Generator, arms_differ: bool = False) -> Floats:
+        """Coefficients by player and arm. `arms_differ` rules out that the arms are alike."""
+        unknown = np.zeros(len(_UNKNOWN))
+        unknown[list(self.grids)] = [grid.draw(rng) for grid in self.grids.values()]
+        if not arms_differ and rng.random() < self.arms_alike:
+            unknown[_OF_ARMS | _OF_PLAYERS & (rng.random() < self.players_alike)] = 0
+        model, scales, noise = Regression(self.pairs), self._scales(unknown), 1.0
+        if not self.is_binary:
+            noise = np.sqrt(self._unexplained(model.terms(scales)[0]) / rng.chisquare(self.freedom))
         return self._levelled(model.coefficients(scales, lambda shape: rng.normal(0.0, noise, shape)))
 
-    def _chance_of_none(self, scales: Flags) -> float:
-        return float(self.chances[~_PATTERNS[:, scales].any(axis=1)].sum())
+    def _probability_of_none(self, model: Regression, best: Floats, tested: Flags) -> float:
+        """That some scales are all zero. Otherwise each of them is so with probability one half."""
+        unknown, log_odds = best.copy(), []
+        for which in reversed([which for which in self.grids if tested[which]]):
+            log_odds.append(self._grid(model, unknown, which).log_odds)
+            unknown[which] = 0
+        if not log_odds:
+            return 1.0
+        with np.errstate(over="ignore"):
+            bayes_factor = np.expm1(np.logaddexp(0, log_odds).sum()) / (2 ** len(log_odds) - 1)
+        return float(_PRIOR_ODDS / (_PRIOR_ODDS + bayes_factor))
 
     def _scales(self, unknown: Floats) -> Floats:
         scales = np.full((4, 2), self.most)  # The common intercept keeps this wide prior.
@@ -130,11 +140,11 @@ class Posterior:
         """Weigh the rows by their precision. For rewards of 0 and 1, Newton's method updates `fitted` in place."""
         if not self.is_binary:
             targets = sample.rewards - self.level
-            return self._summarise(sample, sample.counts / _variances(sample, targets - fitted), targets)
+            return self._summarise(sample, sample.weights / _variances(sample, targets - fitted), targets)
         for _ in range(_NEWTON_STEPS):
-            chances = 1 / (1 + np.exp(-(self.level + fitted).clip(-30, 30)))
+            chances = expit((self.level + fitted).clip(-30, 30))
             slopes = chances * (1 - chances)
-            model = self._summarise(sample, sample.counts * slopes, fitted + (sample.rewards - chances) / slopes)
+            model = self._summarise(sample, sample.weights * slopes, fitted + (sample.rewards - chances) / slopes)
             step = sample.predict(model.coefficients(scales)) - fitted
             if abs(step).max() < 0.05:
                 break
@@ -151,24 +161,24 @@ class Posterior:
         self.pairs, self.squares = Likelihood(precision, shift), float(weights @ targets**2)
         return Regression(self.pairs)
 
-    def _grid(self, model: Regression, scales: Floats, place: tuple[int, int]) -> Grid:
+    def _grid(self, model: Regression, unknown: Floats, which: int) -> Grid:
         def evidence(value: float) -> float:
-            (tried := scales.copy())[place] = value
-            explained, cost = model.terms(tried)
+            (tried := unknown.copy())[which] = value
+            explained, cost = model.terms(self._scales(tried))
             # Where the noise's size is unknown, it is integrated out.
             return ((explained if self.is_binary else -self.freedom * np.log(self._unexplained(explained))) - cost) / 2
 
         # The least scale that matters is half of what all rows together can detect.
         least = min(0.5 / np.sqrt(self.pairs.precision[..., 0, 0].sum()), 0.1)
-        values, share = np.geomspace(least, self.most, _COARSE), 1.0
+        values = np.geomspace(least, self.most, _COARSE)
         evidences = np.array([evidence(value) for value in values])
-        likely = np.flatnonzero(evidences > evidences.max() - 8)
-        if np.ptp(likely) < 3:
-            low, high = values[max(likely[0] - 1, 0)], values[min(likely[-1] + 1, _COARSE - 1)]
-            values, share = np.geomspace(low, high, _FINE), np.log(high / low) / np.log(self.most / least)
+        for _ in range(3):
+            if np.ptp(likely := np.flatnonzero(evidences > evidences.max() - 8)) >= 3:
+                break
+            values = np.geomspace(values[max(likely[0] - 1, 0)], values[min(likely[-1] + 1, len(values) - 1)], _FINE)
             evidences = np.array([evidence(value) for value in values])
-        log_odds = np.logaddexp.reduce(evidences) + np.log(share / len(values)) - evidence(0.0)
-        return Grid(float(log_odds), values, softmax(evidences))
+        priors = np.log(values[1] / values[0]) / np.log(1 / least) / (1 + values**2)
+        return Grid(values, softmax(evidences), float(np.logaddexp.reduce(evidences + np.log(priors)) - evidence(0.0)))
 
     def _settle(self, sample: Sample, model: Regression, scales: Floats) -> None:
         """Keep the best estimate and its residuals."""
@@ -177,7 +187,7 @@ class Posterior:
             residuals = sample.rewards - sample.predict(coefficients)
             self.level = sample.mean(residuals)  # Unequal weights would otherwise bias the level of skewed rewards.
             shares = (np.arange(_RESIDUALS) + 0.5) / _RESIDUALS
-            quantiles = np.quantile(residuals, shares, method="inverted_cdf", weights=sample.counts)
+            quantiles = np.quantile(residuals, shares, method="inverted_cdf", weights=sample.weights)
             # A fit lies closer to its own rows than the truth does, so the residuals are widened to the noise's size.
             noise = np.sqrt(self._unexplained(model.terms(scales)[0]) / self.freedom)
             self.residuals = (quantiles - quantiles.mean()) * noise / (quantiles.std() or 1.0)
@@ -195,7 +205,7 @@ def _variances(sample: Sample, residuals: Floats) -> Floats:
     bands = (np.rint(2 * (column - column.min())).astype(np.int64) for column in sample.contexts.T[1:])
     pairs = sample.players * (sample.arms.max() + 1) + sample.arms
     for groups in chain(bands, (sample.players, sample.arms, pairs)):
-        own, rows = (np.bincount(groups, sample.counts * values) for values in (squares / variances, 1.0))
+        own, rows = (np.bincount(groups, sample.weights * values) for values in (squares / variances, 1.0))
         variances *= ((own + pooled) / (rows + pooled))[groups]
     variances = np.maximum(variances / sample.mean(variances), 1e-2)
     return variances / sample.mean(variances)

@@ -1,14 +1,18 @@
 """What the problems' instances share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from mtenvs.core.log_error import LogError
 from mtkernel import checks
 
 
 class Frozen:
     """Base of the frozen instance dataclasses. It makes their arrays read-only, also in copies."""
+
+    # An instance that was drawn from what a log supports can measure that log's error, for the report.
+    log_error: Callable[[], LogError] | None = None
 
     def _set(self, **fields: object) -> None:
         for name, value in fields.items():

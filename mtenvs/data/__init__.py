@@ -1,4 +1,4 @@
-"""Bandit instances, plain or contextual, from the user's own tables: CSV, Excel or Parquet files, or data frames."""
+"""Bandit instances, plain or contextual, from the user's own tables: CSV, JSON Lines, Excel, Parquet or data frames."""
 
 from mtenvs.data.log import read_log
 from mtenvs.data.means import read_means

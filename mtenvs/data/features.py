@@ -1,4 +1,4 @@
-"""A log's feature columns, as numbers on one scale."""
+"""A log's feature columns as contexts, which are numbers on one scale."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,17 +7,50 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mtenvs.data.names import counted, label, natural_order, refuse_case_variants, whole_spelling
+from mtenvs.contextual.posterior import Sample
+from mtenvs.data.labels import Labels, counted, label, natural_order, refuse_case_variants, whole_spelling
+from mtenvs.data.log_rows import LogRows
 from mtenvs.data.numbers import is_missing, read_measurements
-from mtenvs.data.row_batch import Labels
-from mtkernel.arrays import Floats
+from mtenvs.data.pairs import STEPS, Events
+from mtkernel import checks, limits
+from mtkernel.arrays import Floats, Ints
 
-MAX_CATEGORIES = 50
+MAX_CATEGORIES, MAX_PAIR_CELLS = 50, 5_000_000
 # Amounts such as "$1,200.50" are numbers that were not read, and must not pass as categories.
 _LIKE_A_NUMBER = (
     r"(?i)^\s*[-−+(]?[$€£¥]?\s*[-−+]?([.,]?\d[\d.,'’ \x{a0}\x{202f}]*(e[-+]?\d+)?[%$€£¥)]?|inf|true|false)\s*$"
 )
 _FENCE, _WIDEST = 2.0, 4.0
+
+
+def read_sample(
+    log: LogRows, events: Events, players: list[str], arms: list[str]
+) -> tuple[Sample, list[str], list[str]]:
+    """The rows whose player and arm are listed, the names of a context's entries, and a note on each feature."""
+    name, layout = log.table.name, log.layout
+    features = [
+        Feature.read(name, layout.titles[column], batches, column in layout.roles["categorical"])
+        for column, batches in log.features.items()
+    ]
+    counts, weights = (
+        np.ones(len(events.rewards)) if each is None else each for each in (events.counts, events.weights)
+    )
+    keys = _places(log, "player", players)[events.players], _places(log, "arm", arms)[events.arms]
+    rewards = np.rint(events.rewards * STEPS) / STEPS
+    table = np.array([*keys, rewards, weights, *(feature.values for feature in features)])
+    is_kept = (keys[0] >= 0) & (keys[1] >= 0)
+    (own_players, own_arms, rewards, weights, *cells), counts = _distinct(table[:, is_kept], counts[is_kept] * 1.0)
+    if np.ptp(rewards) == 0:
+        raise ValueError(f"{name}: all rewards are the same, so no model can be fitted. Check the reward column.")
+
+    names, columns, lines = list[str](), [np.ones(len(counts))], list[str]()
+    for feature, values in zip(features, cells, strict=True):
+        _check_sizes(name, len(counts), len(players), len(arms), len(columns) + len((feature.categories or [])[1:]))
+        encoded, note = feature._replace(values=values).encoded(counts)
+        names, columns, lines = [*names, *encoded], [*columns, *encoded.values()], [*lines, note]
+    _check_sizes(name, len(counts), len(players), len(arms), len(columns))
+    keys = own_players.astype(np.int64), own_arms.astype(np.int64)
+    return Sample(*keys, np.column_stack(columns), rewards, counts, counts * weights), names, lines
 
 
 class Feature(NamedTuple):
@@ -54,7 +87,7 @@ class Feature(NamedTuple):
         gone, values = np.isnan(self.values), self.values
         columns, facts = {}, ["numbers" if self.categories is None else ", ".join(self.categories)]
         if self.categories is None and not gone.all():
-            values = _fenced(values, counts)
+            values = _winsorised(values, counts)
             if clipped := int(counts[~gone & (values != self.values)].sum()):
                 facts.append(f"{counted(clipped, 'extreme value')} clipped")
             # Scaling by the largest value comes first, so that no sum overflows.
@@ -72,6 +105,29 @@ class Feature(NamedTuple):
         return {
             name: _standardised(column, counts) for name, column in columns.items()
         }, f"Feature {self.title}: {note}."
+
+
+def _places(log: LogRows, role: str, kept: list[str]) -> Ints:
+    """For each number of a player or an arm, its place among the kept ones, or -1."""
+    (labels, places), final = log.labels(role), {text: place for place, text in enumerate(kept)}
+    return np.array([final.get(text, -1) for text in labels])[places]
+
+
+def _distinct(table: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """The table's distinct columns in rising order with their counts, so that the order of a log does not matter."""
+    order = np.lexsort(table[::-1])
+    table = table[:, order]
+    is_same = ((table[:, 1:] == table[:, :-1]) | np.isnan(table[:, 1:]) & np.isnan(table[:, :-1])).all(axis=0)
+    starts = np.flatnonzero(np.append(True, ~is_same))
+    return table[:, starts], np.add.reduceat(counts[order], starts)
+
+
+def _check_sizes(name: str, n_rows: int, n_players: int, n_arms: int, width: int) -> None:
+    what = f"In {name}, a context has {width} or more entries, counting one for each category. So"
+    checks.within_limit(f"{what} arms × entries", n_arms * width, limits.MAX_DIM)
+    checks.within_limit(f"{what} players × arms × entries²", n_players * n_arms * width**2, MAX_PAIR_CELLS)
+    checks.within_limit(f"{what} players × arms² × entries", n_players * n_arms**2 * width)
+    checks.within_limit(f"{what} rows × entries", n_rows * width)
 
 
 def _holds_numbers(kind: pa.DataType) -> bool:
@@ -93,7 +149,7 @@ def _check_categories(table: str, title: str, categories: list[str]) -> None:
     refuse_case_variants(f"{table}: in column {title!r},", categories)
 
 
-def _fenced(values: Floats, counts: Floats) -> Floats:
+def _winsorised(values: Floats, counts: Floats) -> Floats:
     """One wild value would squeeze all others together, so values stay within reach of the middle nine tenths."""
     known = ~np.isnan(values)
     low, high = np.quantile(values[known], (0.05, 0.95), method="inverted_cdf", weights=counts[known]).tolist()

@@ -1,127 +1,194 @@
-"""Chooses a log's rows, batch by batch, and collects them as events."""
+"""Chooses a log's rows, batch by batch, and reads their cells as labels and numbers."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mtenvs.data.names import fold, natural_order, refuse_case_variants, whole_spelling
-from mtenvs.data.numbers import is_missing
-from mtenvs.data.row_batch import Labels, RowBatch, RowRules
-from mtenvs.data.tables import MAX_ROWS, Batch
-from mtenvs.data.tally import MAX_PAIRS, Events
+from mtenvs.data.labels import TOTALS, Labels, fold, label, natural_order, refuse_case_variants, whole_spelling, words
+from mtenvs.data.log_columns import LogColumns
+from mtenvs.data.numbers import Locate, RewardScale, is_missing, read_counts, read_propensities, refuse
+from mtenvs.data.pairs import MAX_PAIRS, Events
+from mtenvs.data.table import MAX_ROWS, Table
 from mtkernel import checks, limits
-from mtkernel.arrays import Ints
+from mtkernel.arrays import Flags, Floats, Ints
 
 _MAX_REWARDS, _MAX_FEATURE_ROWS = 10**12, 5_000_000
+_MENDS = (
+    "Correct it, or set missing='skip' to leave out rows without a reward.",
+    "For clicks out of impressions, name their column in impressions.",
+)
+_ROUNDED_ID = re.compile(r"-?\d\.\d+[eE]\+(1[1-9]|[2-9]\d)")
+
+
+class _Rows(NamedTuple):
+    """A batch of rows, by column."""
+
+    cells: dict[int, pa.Array]
+    labels: dict[int, Labels]  # of the columns that hold labels
+    size: int
+
+    def only(self, kept: Flags) -> "_Rows":
+        if kept.all():
+            return self
+        cells = {column: array.filter(kept) for column, array in self.cells.items()}
+        labels = {column: Labels(codes[kept], distinct) for column, (codes, distinct) in self.labels.items()}
+        return _Rows(cells, labels, int(kept.sum()))
+
+    def without(self, texts: Sequence[str]) -> "_Rows":
+        """Leave out the rows that have these texts in all columns that were read."""
+        column, labels = next(iter(self.labels.items()))
+        is_equal = labels.flags(texts[column].__eq__)
+        for column, array in self.cells.items() if is_equal.any() else ():
+            is_equal[is_equal.copy()] = Labels.of(array.filter(is_equal)).flags(texts[column].__eq__)
+        return self.only(~is_equal)
 
 
 @dataclass
 class LogRows:
-    """All usable rows of a log. Players and arms are numbered as they appear."""
+    """What the user said about a log's rows and, after `read`, the rows. Players and arms are numbered as they come."""
 
-    rules: RowRules
+    table: Table
+    layout: LogColumns
+    scale: RewardScale
+    where: dict[int, set[str]]  # the labels to keep, by column
+    ignored: set[str]
+    skips_missing: bool
     events: list[Events] = field(default_factory=list)
-    numbers: dict[str, dict[tuple[str, ...], int]] = field(default_factory=lambda: {"player": {}, "arm": {}})
-    rows: Counter[str] = field(default_factory=Counter)  # how many were used, unchosen and without a reward
-    seen: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # in the columns of `where`
-    met_ignored: set[str] = field(default_factory=set)
-    # Each feature column has an array of cells for each entry of `events`.
+    # Each feature column has the cells of the rows in `events`, in batches.
     features: defaultdict[int, list[pa.Array]] = field(default_factory=lambda: defaultdict(list))
-    rewards: float = 0.0
+    counts: Counter[str] = field(default_factory=Counter)  # of rows by what became of them, and of the rewards
+    _numbers: dict[str, dict[tuple[str, ...], int]] = field(default_factory=lambda: {"player": {}, "arm": {}})
+    _seen: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))  # in the columns of `where`
+    _met_ignored: set[str] = field(default_factory=set)
 
-    @classmethod
-    def read(cls, rules: RowRules, batches: Iterable[Batch]) -> "LogRows":
-        """Read batches of the layout's used columns."""
-        log, held = cls(rules), 0
-        for batch in batches:
-            checks.within_limit(f"The number of rows in {rules.name}", held := held + len(batch[0]), MAX_ROWS)
-            log._add(batch)
-            if n_features := len(rules.layout.columns["features"]):
-                used = log.rows["used"]
-                checks.within_limit(f"The number of rows with features in {rules.name}", used, _MAX_FEATURE_ROWS)
-                checks.within_limit(f"Rows × features in {rules.name}", used * n_features)
-            n_players, n_arms = map(len, log.numbers.values())
-            if n_players > limits.MAX_PLAYERS or n_arms > limits.MAX_ACTIONS or n_players * n_arms > MAX_PAIRS:
-                raise ValueError(
-                    f"{rules.name} has at least {n_players:,} players and {n_arms:,} arms, above the limit of "
-                    f"{limits.MAX_PLAYERS:,} each and {MAX_PAIRS:,} pairs. Group them, or choose rows with where."
-                )
-        for column, wanted in rules.where.items():
-            for text in sorted(wanted - log.seen[column]):
-                advice = checks.suggestion(text, sorted(log.seen[column])[:100])
-                raise ValueError(f"{rules.name} has no {text!r} in column {rules.layout.titles[column]!r}. {advice}")
-        for text in sorted(rules.ignored - log.met_ignored - set(map(fold, rules.layout.titles))):
-            raise ValueError(f"{rules.name} has no player, arm or column {text!r} to ignore. Check its spelling.")
-        if not log.rewards:
-            which = " that are chosen and have a reward" * any(log.rows.values())
-            raise ValueError(f"{rules.name} has a header but no rows{which}.")
-        return log
+    def read(self) -> None:
+        """Fill `events`, `features` and `counts`."""
+        name, layout, held = self.table.name, self.layout, 0
+        labelled = (*layout.roles["arm"], *layout.roles["player"], *layout.roles["where"])
+        for batch in self.table.batches(layout.start, len(layout.titles), layout.used):
+            checks.within_limit(f"The number of rows in {name}", held := held + len(batch[0]), MAX_ROWS)
+            cells = dict(zip(layout.used, batch, strict=True))
+            rows = _Rows(cells, {column: Labels.of(cells[column]) for column in labelled}, len(batch[0]))
+            self._add(self._chosen(rows))
+            self._check_sizes()
+        for column, wanted in self.where.items():
+            for text in sorted(wanted - self._seen[column]):
+                advice = checks.suggestion(text, sorted(self._seen[column])[:100])
+                raise ValueError(f"{name} has no {text!r} in column {layout.titles[column]!r}. {advice}")
+        for text in sorted(self.ignored - self._met_ignored - set(map(fold, layout.titles))):
+            raise ValueError(f"{name} has no player, arm or column {text!r} to ignore. Check its spelling.")
+        if not self.counts["rewards"]:
+            which = " that are chosen and have a reward" * any(self.counts.values())
+            raise ValueError(f"{name} has a header but no rows{which}.")
+        if 2 * self.counts["certain"] > self.counts["rewards"] and len(self._numbers["arm"]) > 1:
+            raise ValueError(
+                f"{name}: most rows have a propensity of 1, so no other arm could have been chosen there, and the "
+                "arms' rows do not overlap. Keep only the rows whose arm was drawn at random, such as with where."
+            )
 
     def labels(self, role: str) -> tuple[list[str], Ints]:
         """The players' or the arms' labels in natural order, and the place in it of each number."""
-        labels = [" / ".join(parts) or "everyone" for parts in self.numbers[role]]
-        refuse_case_variants(f"{self.rules.name}: the {role}s", labels)
+        labels = [" / ".join(parts) or "everyone" for parts in self._numbers[role]]
+        refuse_case_variants(f"{self.table.name}: the {role}s", labels)
         order = sorted(range(len(labels)), key=lambda number: natural_order(labels[number]))
         return [labels[number] for number in order], np.argsort(order)
 
-    def _add(self, batch: Batch) -> None:
-        roles, cells = self.rules.layout.columns, dict(zip(self.rules.layout.used, batch, strict=False))
-        labels = {column: Labels.of(cells[column]) for column in (*roles["player"], *roles["arm"], *roles["where"])}
-        rows = self._chosen(
-            RowBatch(self.rules, cells, labels, batch[-1].to_numpy() if len(batch) > len(cells) else None)
-        )
+    def _chosen(self, rows: _Rows) -> _Rows:
+        """The rows to use. The others are counted by their reason, unless they are empty or repeat the header."""
+        layout, ignored = self.layout, self.ignored
+        rows = rows.without([""] * len(layout.titles))
+        if layout.start:
+            rows = rows.without(layout.titles)  # Files that were joined repeat their header.
+        before = rows.size
+        for column, wanted in self.where.items():
+            values = rows.labels[column]._replace(distinct=list(map(whole_spelling, rows.labels[column].distinct)))
+            self._seen[column].update(wanted.intersection(values.distinct), values.distinct[:100])
+            rows = rows.only(values.flags(wanted.__contains__))
+        for column in (*layout.roles["player"], *layout.roles["arm"]) if ignored else ():
+            self._met_ignored |= ignored.intersection(map(fold, rows.labels[column].distinct))
+            rows = rows.only(rows.labels[column].flags(lambda text: fold(text) not in ignored))
+        chosen = rows.size
+        if self.skips_missing:
+            rows = rows.only(~is_missing(rows.cells[layout.roles["reward"][0]]))
+        self.counts.update(unchosen=before - chosen, missing=chosen - rows.size, used=rows.size)
+        return rows
+
+    def _add(self, rows: _Rows) -> None:
+        roles = self.layout.roles
         for column in (*roles["player"], *roles["arm"]):
-            rows.check_labels(column)
-        for rewards, counts in rows.outcomes():
-            self.rewards += len(rewards) if counts is None else counts.sum()
-            checks.within_limit(f"The sum of the counts in {self.rules.name}", int(self.rewards), _MAX_REWARDS)
-            some, repeats = rows, None
+            self._check_labels(rows, column)
+        for values, counts in self._outcomes(rows):
+            some, repeats, weights = rows, None, None
+            total = rows.size if counts is None else int(counts.sum())
+            self.counts["rewards"] += total
+            checks.within_limit(f"The sum of the counts in {self.table.name}", self.counts["rewards"], _MAX_REWARDS)
             if counts is not None:
-                some, rewards, repeats = rows.only(counts > 0), rewards[counts > 0], counts[counts > 0].astype(np.int64)
-            self.events.append(Events(self._number("player", some), self._number("arm", some), rewards, repeats))
+                some, values, repeats = rows.only(counts > 0), values[counts > 0], counts[counts > 0].astype(np.int64)
+            for column in roles["propensity"]:
+                weights = 1 / read_propensities(*self._column(some, column))
+                self.counts["certain"] += int(((weights == 1) * (1 if repeats is None else repeats)).sum())
+            players, arms = self._number("player", some), self._number("arm", some)
+            self.events.append(Events(players, arms, self.scale.rewards(values), repeats, weights))
             for column in roles["features"]:
                 self.features[column].append(some.cells[column])
 
-    def _chosen(self, rows: RowBatch) -> RowBatch:
-        """The rows to use. The others are counted by their reason, unless they are empty or repeat the header."""
-        layout, ignored = self.rules.layout, self.rules.ignored
-        rows = rows.only(~rows.equal([""] * len(layout.titles)))
-        if layout.start:
-            rows = rows.only(~rows.equal(layout.titles))  # files that were joined repeat their header
-        before = rows.size()
-        for column, wanted in self.rules.where.items():
-            values = rows.labels[column]._replace(distinct=list(map(whole_spelling, rows.labels[column].distinct)))
-            self.seen[column].update(wanted.intersection(values.distinct), values.distinct[:100])
-            rows = rows.only(values.flags(wanted.__contains__))
-        for column in (*layout.columns["player"], *layout.columns["arm"]) if ignored else ():
-            self.met_ignored |= ignored.intersection(map(fold, rows.labels[column].distinct))
-            rows = rows.only(rows.labels[column].flags(lambda text: fold(text) not in ignored))
-        chosen = rows.size()
-        if self.rules.skips_missing:
-            rows = rows.only(~is_missing(rows.cells[layout.columns["reward"][0]]))
-        self.rows.update(unchosen=before - chosen, missing=chosen - rows.size(), used=rows.size())
-        return rows
+    def _outcomes(self, rows: _Rows) -> list[tuple[Floats, Floats | None]]:
+        """Each row's value and how often it occurred. With impressions, a row has two such outcomes."""
+        roles = self.layout.roles
+        cells, locate = self._column(rows, *roles["reward"])
+        counts = read_counts(*self._column(rows, *roles["count"])) if roles["count"] else None
+        if not roles["impressions"]:
+            return [(self.scale.read(cells, locate, _MENDS, self.table.hides_percentages), counts)]
+        clicks, shown = read_counts(cells, locate), read_counts(*self._column(rows, *roles["impressions"]))
+        refuse(clicks > shown, locate, "which is more than its impressions. Correct it.")
+        times = 1 if counts is None else counts
+        return [(np.ones(rows.size), clicks * times), (np.zeros(rows.size), (shown - clicks) * times)]
 
-    def _number(self, role: str, rows: RowBatch) -> np.ndarray:
+    def _column(self, rows: _Rows, column: int) -> tuple[pa.Array, Locate]:
+        """A column's cells, and what an error says about one of them."""
+
+        def locate(place: int) -> str:
+            texts = {each: label(array[place].as_py()) for each, array in rows.cells.items()}
+            row, title = ", ".join(texts.values()), self.layout.titles[column]
+            return f"{self.table.name}: in the row {row[:80]!r}, column {title!r} has {texts[column]!r}"
+
+        return rows.cells[column], locate
+
+    def _check_labels(self, rows: _Rows, column: int) -> None:
+        labels, (_, locate) = rows.labels[column], self._column(rows, column)
+        refuse(labels.flags(lambda text: not text), locate, "which is no label. Fill it in or remove the row.")
+        fault = "which has lost digits, so that different ids may have become one. Read or save the column as text."
+        refuse(labels.flags(_ROUNDED_ID.fullmatch), locate, fault)
+        if column not in self.where:
+            fault = "which looks like a summary. Name it in ignore to leave it out, or in where to keep it."
+            refuse(labels.flags(lambda text: TOTALS.fullmatch(words(text))), locate, fault)
+
+    def _number(self, role: str, rows: _Rows) -> np.ndarray:
         """Each row's number as a player or an arm, whose label has a part from each of the role's columns."""
-        codes = np.zeros(len(next(iter(rows.cells.values()))), np.int64)
-        found: list[tuple[str, ...]] = [()] if len(codes) else []
-        for column in self.rules.layout.columns[role]:
+        codes = np.zeros(rows.size, np.int64)
+        found: list[tuple[str, ...]] = [()] if rows.size else []
+        for column in self.layout.roles[role]:
             places, distinct = rows.labels[column]
-            codes, combined = _factorize(codes * len(distinct) + places, len(found) * len(distinct))
+            codes, combined = pd.factorize(codes * len(distinct) + places)
             found = [(*found[code // len(distinct)], distinct[code % len(distinct)]) for code in combined.tolist()]
-        numbers = self.numbers[role]
+        numbers = self._numbers[role]
         known = [numbers.setdefault(parts, len(numbers)) for parts in found]
         return np.array(known, np.min_scalar_type(len(numbers)))[codes]
 
-
-def _factorize(keys: Ints, n_possible: int) -> tuple[Ints, Ints]:
-    """Each key's place among those that occur, and those. Where few are possible, a table is faster than hashing."""
-    if n_possible > len(keys):
-        return pd.factorize(keys)
-    occurs = np.bincount(keys, minlength=n_possible) > 0
-    return keys if occurs.all() else (occurs.cumsum() - 1)[keys], np.flatnonzero(occurs)
+    def _check_sizes(self) -> None:
+        name, used = self.table.name, self.counts["used"]
+        if self.features:
+            checks.within_limit(f"The number of rows with features in {name}", used, _MAX_FEATURE_ROWS)
+            checks.within_limit(f"Rows × features in {name}", used * len(self.features))
+        n_players, n_arms = map(len, self._numbers.values())
+        if n_players > limits.MAX_PLAYERS or n_arms > limits.MAX_ACTIONS or n_players * n_arms > MAX_PAIRS:
+            raise ValueError(
+                f"{name} has at least {n_players:,} players and {n_arms:,} arms, above the limit of "
+                f"{limits.MAX_PLAYERS:,} each and {MAX_PAIRS:,} pairs. Group them, or choose rows with where."
+            )

@@ -1,22 +1,21 @@
 """A table of mean rewards, a row a player and a column an arm."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mtenvs.bandit.instance import BanditInstance, checked_sizes
 from mtenvs.data import notes
-from mtenvs.data.means_layout import find_header, find_players, refuse_summaries
-from mtenvs.data.names import Names, as_labels, find, fold, label, listing
-from mtenvs.data.numbers import checked_range, read_rewards
-from mtenvs.data.tables import Row, Source, open_table
+from mtenvs.data.labels import Labels, Names, as_labels, find, fold, label, listing
+from mtenvs.data.means_columns import find_header, find_players, refuse_summaries
+from mtenvs.data.numbers import RewardScale
+from mtenvs.data.sources import Source, open_table
+from mtenvs.data.table import Batch, Table
 from mtkernel.arrays import Floats
 
-_BLOCK_CELLS = 2**17
 _MEND = "If it is no player or arm, name the row or the column in ignore."
 
 
@@ -25,6 +24,7 @@ def read_means(
     player: Names | None = None,
     reward_range: tuple[float, float] = (0.0, 1.0),
     *,
+    lower_is_better: bool = False,
     rows: Names | None = None,
     columns: Names | None = None,
     ignore: Names | None = None,
@@ -39,86 +39,92 @@ def read_means(
     The result's `source_notes` say what was read.
 
     Args:
-        source: A data frame, or the path of a CSV, `.csv.gz`, `.xlsx` or `.parquet` file.
+        source: A data frame, or the path of a CSV, JSON Lines, Excel or Parquet file.
         player: The column or columns that name the players; by default the first, if it holds labels.
         reward_range: The lowest and the highest possible reward, which become 0 and 1.
+        lower_is_better: Whether the means are costs or delays. The lowest possible one then becomes 1.
         rows: The players to use; by default all.
         columns: The arms to use; by default all.
         ignore: Rows and columns to leave out.
         epsilon: The ε that agents are told, if it is to be looser than the true one.
         header: Whether the file has a header. Without one, columns are named by position, from 0.
-        encoding: The encoding of a CSV file.
+        encoding: The encoding of a CSV or JSON Lines file.
         sheet: The sheet of a workbook that has several.
     """
-    ends, ignored, wanted = checked_range(reward_range), as_labels(ignore), as_labels(rows)
+    scale = RewardScale.of(reward_range, lower_is_better)
+    ignored, wanted = set(map(fold, as_labels(ignore))), as_labels(rows)
     with open_table(source, encoding, sheet) as table:
-        name, (titles, start) = table.name, find_header(table, ends, header)
+        name, (titles, start) = table.name, find_header(table, scale, header)
         named = [find(name, "column", title, titles) for title in as_labels(columns)]
-        left_out = {*named} | {column for column, title in enumerate(titles) if fold(title) in map(fold, ignored)}
+        left_out = {*named} | {column for column, title in enumerate(titles) if fold(title) in ignored}
         labelled, others = find_players(table, titles, start, player, sorted({*range(len(titles))} - left_out))
         arms = {column: titles[column] for column in named or others}
         if not arms:
             raise ValueError(f"{name} has no column of numbers. It needs one for each arm.")
         if not all(arms.values()):
             raise ValueError(f"{name} has a column without a name. Name each arm, or choose them with columns.")
-        body = (table.padded(row, len(titles)) for row in islice(table.rows(), start, None) if any(map(label, row)))
-        choice = _RowChoice(labelled, set(map(fold, wanted)), set(map(fold, ignored)))
-        blocks = list(_read_blocks(name, choice.filter(body), arms, ends))
+        choice = _RowChoice(table, scale, list(arms.values()), set(map(fold, wanted)), ignored)
+        batches = table.batches(start, len(titles), [*labelled, *arms])
+        blocks = [choice.read(batch[: len(labelled)], batch[len(labelled) :]) for batch in batches]
 
-    players, arm_titles = choice.used, list(arms.values())
+    players = choice.used
     for text in wanted if len(players) < len(wanted) else ():
         find(name, "row", text, players + choice.unused)
-    for text in choice.ignored - choice.matched - set(map(fold, titles)):
+    for text in ignored - choice.matched - set(map(fold, titles)):
         find(name, "row or column", text, titles + players * bool(labelled))
-    _check_labels(name, players, arm_titles)
-    means = np.concatenate(blocks)
+    _check_labels(name, players, choice.arms)
+    values = np.concatenate(blocks)
     if labelled and not wanted:
-        refuse_summaries(name, "row", players, means.T, ends)
+        refuse_summaries(name, "row", players, values.T)
     if start and not named:
-        refuse_summaries(name, "column", arm_titles, means, ends)
+        refuse_summaries(name, "column", choice.arms, values)
     unused = [title for column, title in enumerate(titles) if title and column not in arms and column not in labelled]
-    instance = BanditInstance(means, epsilon, players=players, arms=arm_titles)
-    lines = [*notes.about_labels(len(players), players, arm_titles, unused), *listing("Ignored rows", choice.unused)]
-    return instance.with_notes([*lines, notes.about_epsilon(instance)])
+    instance = BanditInstance(scale.rewards(values), epsilon, players=players, arms=choice.arms)
+    lines = [*notes.about_labels(len(players), players, choice.arms, unused), *listing("Ignored rows", choice.unused)]
+    return instance.with_notes([*lines, *notes.about_scale(scale), notes.about_epsilon(instance)])
 
 
 @dataclass
 class _RowChoice:
-    """Labels the rows, and remembers which were used."""
+    """Labels the rows, reads the chosen ones, and remembers which those were."""
 
-    label_columns: list[int]
+    table: Table
+    scale: RewardScale
+    arms: list[str]
     wanted: set[str]
     ignored: set[str]
     used: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     matched: set[str] = field(default_factory=set)  # the ignored names that some row had
 
-    def filter(self, rows: Iterable[Row]) -> Iterator[tuple[str, Row]]:
-        for place, row in enumerate(rows):
-            parts = [label(row[column]) for column in self.label_columns]
-            text = " / ".join(parts) if parts else str(place)
-            self.matched |= (found := self.ignored & {fold(" / ".join(parts)), *map(fold, parts)})
-            if found or (self.wanted and fold(text) not in self.wanted):
-                self.unused.append(text)
-            else:
-                self.used.append(text)
-                yield text, row
+    def read(self, labels: Batch, means: Batch) -> Floats:
+        """The numbers in a batch's chosen rows, from its columns of labels and of means."""
+        # The cells lie arm after arm, and this table holds their places.
+        cells = pa.concat_arrays([column.cast(pa.string()) for column in means])
+        places = np.arange(len(cells)).reshape(len(means), -1).T
+        is_filled = pc.not_equal(pc.utf8_trim_whitespace(cells.fill_null("")), "").to_numpy(zero_copy_only=False)
+        names, kept, first = [Labels.of(column) for column in labels], [], len(self.used)
+        for row, has_means in enumerate(is_filled[places].any(axis=1)):
+            parts = [distinct[codes[row]] for codes, distinct in names]
+            if (has_means or any(parts)) and self._is_chosen(parts):
+                kept.append(row)
+        checked_sizes(max(len(self.used), 1), len(self.arms))
+        cells = cells.take(places[kept].ravel())
 
+        def locate(place: int) -> str:
+            row, column = divmod(place, len(self.arms))
+            player, arm, text = self.used[first + row], self.arms[column], label(cells[place].as_py())
+            return f"{self.table.name}: in the row {player!r}, column {arm!r} has {text!r}"
 
-def _read_blocks(
-    name: str, rows: Iterator[tuple[str, Row]], arms: dict[int, str], ends: tuple[float, float]
-) -> Iterator[Floats]:
-    """The means, a few rows at a time, so that a large table is never held as text."""
+        values = self.scale.read(cells, locate, (f"Correct it. {_MEND}", _MEND), self.table.hides_percentages)
+        return values.reshape(-1, len(self.arms))
 
-    def locate(place: int) -> str:
-        (player, row), column = block[place // len(arms)], list(arms)[place % len(arms)]
-        return f"{name}: in the row {player!r}, column {arms[column]!r} has {label(row[column])!r}"
-
-    n_rows = 0
-    while block := list(islice(rows, 1 + _BLOCK_CELLS // len(arms))):
-        checked_sizes(n_rows := n_rows + len(block), len(arms))
-        cells = pa.array([row[column] for _, row in block for column in arms], pa.string())
-        yield read_rewards(cells, ends, locate, f"Correct it. {_MEND}", f" {_MEND}").reshape(len(block), -1)
+    def _is_chosen(self, parts: list[str]) -> bool:
+        text = " / ".join(parts) if parts else str(len(self.used) + len(self.unused))
+        self.matched |= (found := self.ignored & {fold(" / ".join(parts)), *map(fold, parts)})
+        is_chosen = not found and (not self.wanted or fold(text) in self.wanted)
+        (self.used if is_chosen else self.unused).append(text)
+        return is_chosen
 
 
 def _check_labels(name: str, players: list[str], arms: list[str]) -> None:

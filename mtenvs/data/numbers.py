@@ -1,6 +1,7 @@
 """Cells as numbers, and numbers as rewards."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ _MISSING = r"(?i)^\s*(|#?n/?a|<na>|nan|null|none|\\N|[-–—.?])\s*$"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _GROUPED = r"^\s*[-−+]?[1-9]\d{0,2},\d{3}\s*$"
 _POINT_GROUPED = r"^\s*[1-9]\d{0,2}\.\d{3}\s*$"
+_LEAST_PROPENSITY = 1e-12
 
 
 def to_numbers(cells: pa.Array | Sequence[str], percent: float = 0.01) -> Floats:
@@ -40,26 +42,55 @@ def is_missing(cells: pa.Array | Sequence[str]) -> Flags:
     return _as_flags(pc.match_substring_regex(pc.cast(_as_array(cells), pa.string()).fill_null(""), _MISSING))
 
 
-def checked_range(reward_range: tuple[float, float]) -> tuple[float, float]:
-    """The lowest and the highest possible reward."""
-    ends = checks.numbers("reward_range", reward_range)
-    if ends.shape != (2,) or not (np.isfinite(ends).all() and ends[0] < ends[1]):
-        raise ValueError(f"reward_range must be the lowest and the highest possible reward, not {reward_range!r}.")
-    return float(ends[0]), float(ends[1])
+class RewardScale(NamedTuple):
+    """The lowest and the highest possible reward, and which of the two is the better."""
+
+    low: float
+    high: float
+    lower_is_better: bool
+
+    @classmethod
+    def of(cls, reward_range: tuple[float, float], lower_is_better: bool) -> "RewardScale":
+        """Check the user's arguments."""
+        ends = checks.numbers("reward_range", reward_range)
+        if ends.shape != (2,) or not (np.isfinite(ends).all() and ends[0] < ends[1]):
+            raise ValueError(f"reward_range must be the lowest and the highest possible reward, not {reward_range!r}.")
+        return cls(float(ends[0]), float(ends[1]), checks.flag("lower_is_better", lower_is_better))
+
+    @property
+    def percent(self) -> float:
+        """What "1%" stands for. A range that reaches above 1 is in percentage points already."""
+        return 1.0 if self.high > 1 else 0.01
+
+    def read(self, cells: pa.Array, locate: Locate, mends: tuple[str, str], hides_percentages: bool) -> Floats:
+        """Numbers within the range. `mends` are the advice for a cell that is no number, and for one outside it."""
+        values = to_numbers(cells, self.percent)
+        if max(-self.low, self.high) >= 1000:
+            _refuse_grouped(cells, locate)
+        refuse(np.isnan(values), locate, f"which is not a number. {mends[0]}")
+        if hides_percentages and self.high > 1 and (abs(values) <= 1).all():
+            fault = (
+                "and no reward is above 1, so these may be percentages, which an .xls file does not show. Save it as "
+                ".xlsx, or state the range in fractions, such as reward_range=(0, 1)."
+            )
+            refuse(values != 0, locate, fault)
+        outside = f"outside [{self.low:g}, {self.high:g}]. State the true reward range (reward_range). {mends[1]}"
+        # Single precision may overshoot an end.
+        refuse(abs((values - self.low) / (self.high - self.low) - 0.5) > 0.5 + 1e-7, locate, outside)
+        return values
+
+    def rewards(self, values: Floats) -> Floats:
+        """The values on a scale from 0 for the worst to 1 for the best."""
+        gains = self.high - values if self.lower_is_better else values - self.low
+        return (gains / (self.high - self.low)).clip(0, 1)
 
 
-def read_rewards(cells: pa.Array, ends: tuple[float, float], locate: Locate, mend: str, range_mend: str = "") -> Floats:
-    """Numbers in the stated range, mapped onto [0, 1]. `mend` is the advice for a cell that is no number."""
-    low, high = ends
-    # A range that reaches above 1 is in percentage points already.
-    values = to_numbers(cells, percent=1.0 if high > 1 else 0.01)
-    if max(-low, high) >= 1000:
-        _refuse_grouped(cells, locate)
-    refuse(np.isnan(values), locate, f"which is not a number. {mend}")
-    outside = f"outside [{low:g}, {high:g}]. State the true reward range (reward_range).{range_mend}"
-    rewards = (values - low) / (high - low)
-    refuse(abs(rewards - 0.5) > 0.5 + 1e-7, locate, outside)  # single precision may overshoot an end
-    return rewards.clip(0, 1)
+def read_propensities(cells: pa.Array, locate: Locate) -> Floats:
+    """Probabilities above 0."""
+    values = to_numbers(cells)
+    fault = f"which is not a probability from {_LEAST_PROPENSITY:g} to 1. Give the chance that this row's arm had."
+    refuse(~((values >= _LEAST_PROPENSITY) & (values <= 1 + 1e-7)), locate, fault)
+    return values.clip(max=1)
 
 
 def read_measurements(cells: pa.Array, locate: Locate, mend: str) -> Floats:

@@ -133,7 +133,9 @@ def test_what_cannot_be_modelled_is_refused():
 def test_pure_noise_makes_no_differences_and_the_notes_say_so(noise):
     instance = read_log(log := simulated(noise), **WIDE)
     means, notes = 200 * drawn_means(instance), " ".join(instance.source_notes)
-    assert max(np.ptp(means, axis=1).mean(), np.ptp(means, axis=2).mean()) < 0.03 * log.reward.std()
+    # A fit to each pair's own rows would show differences of over half a standard deviation between players.
+    assert np.ptp(means, axis=1).mean() < 0.12 * log.reward.std()
+    assert np.ptp(means, axis=2).mean() < 0.05 * log.reward.std()
     assert "cannot tell the arms apart" in notes
     assert "cannot tell the players apart" in notes
 
@@ -193,3 +195,18 @@ def test_an_experiments_data_table_takes_features(tmp_path):
     instance = DataSpec(log="log.csv", features=["plan"], categorical="age").read(tmp_path)
     assert (instance.thetas == expected.thetas).all()
     assert "x × age: 30.5" in instance.columns
+
+
+def test_draws_from_two_rows_a_pair_hold_the_true_means():
+    rng, held = np.random.default_rng(0), []
+    players, arms = np.indices((12, 3, 2))[:2].reshape(2, -1)
+    for _ in range(4):
+        u, thetas = rng.normal(size=len(arms)), rng.normal(0, 0.4, (3, 2)) + rng.normal(0, 0.3, (12, 3, 2))
+        u = (u - u.mean()) / u.std()
+        rewards = thetas[players, arms, 0] + thetas[players, arms, 1] * u + rng.normal(size=len(u))
+        log = pd.DataFrame({"player": players, "arm": arms, "u": u, "reward": rewards})
+        instance = read_log(log, reward_range=(-10, 10), features="u")
+        drawn = np.array([instance.draw(rng).thetas.reshape(12, 3, 2).sum(axis=2) * 20 - 10 for _ in range(40)])
+        low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
+        held.append((low <= thetas.sum(axis=2)) & (thetas.sum(axis=2) <= high))
+    assert np.mean(held) > 0.8

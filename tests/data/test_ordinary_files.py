@@ -3,13 +3,14 @@
 import csv
 import gzip
 import pickle
+from itertools import cycle, product
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
-from mtenvs.data import read_log, read_means, tables
+from mtenvs.data import read_log, read_means, sources
 
 PLAIN = "player,arm,reward\nx,a,1\nx,b,0\n"
 COUNTS = "player,arm,reward,count\nx,a,1,10\nx,a,0,990\nx,b,1,200\nx,b,0,800\n"
@@ -36,6 +37,8 @@ READ = {
     "no player": (read_log, VISITS, {"player": None, "arm": "version", "reward": "returned"}, [[0.5, 0]]),
     "two player columns": (read_log, "p,q,arm,reward\nx,1,a,1\nx,2,a,0\n", {"player": ["p", "q"]}, [[1], [0]]),
     "where": (read_log, "player,arm,reward,year\nx,a,1,2020\nx,a,?,2021\n", {"where": {"year": 2020}}, [[1]]),
+    "whole numbers": (read_log, "player,arm,reward,y\nx,a,1,20\nx,a,0,20.0\nx,a,0,21\n", {"where": {"y": 20}}, [[0.5]]),
+    "ignored arm": (read_log, PLAIN, {"ignore": "b"}, [[1]]),
     "total row": (read_log, PLAIN + "Total,,1\n", {"ignore": "Total"}, [[1, 0]]),
     "joined files": (read_log, PLAIN + PLAIN.replace("a,1", "a,0"), {}, [[0.5, 0]]),
     "short rows": (read_log, "player,arm,reward,note\nx,a,1\nx,b,0,ok\n", {}, [[1, 0]]),
@@ -63,6 +66,7 @@ REFUSED = {
     "data as a header": (read_log, BARE, {"player": "7", "arm": "1", "reward": "5", **STARS}, "header=False"),
     "no player": (read_log, VISITS, {"arm": "version", "reward": "returned"}, "player=None"),
     "total row": (read_log, PLAIN + "Total,a,1\n", {}, "looks like a summary"),
+    "misspelt ignore": (read_log, PLAIN, {"ignore": "bots"}, "'bots' to ignore"),
     "misspelt where": (read_log, PLAIN, {"where": {"arm": ["a", "B"]}}, "Did you mean 'b'"),
     "pivot": (read_means, PIVOT, {}, r"ignore=\['Grand Total'\]"),
     "total column": (read_means, "player,a,b,Total\nx,.04,.09,.13\ny,.07,.06,.13\n", {}, "column 'Total'"),
@@ -95,8 +99,13 @@ def saved(folder, text, suffix=".csv"):
     return path
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".dat", ".csv.gz", ".xlsx"])
-@pytest.mark.parametrize("case", READ)
+@pytest.mark.parametrize(
+    ("case", "suffix"),
+    [
+        *product(READ, [".csv", ".xlsx"]),
+        *zip(READ, cycle([".tsv", ".dat", ".csv.gz"])),  # These differ from CSV only in how they are split.
+    ],
+)
 def test_file_gives_the_right_means(tmp_path, case, suffix):
     reader, text, options, means = READ[case]
     np.testing.assert_allclose(reader(saved(tmp_path, text, suffix), **options).means, means, atol=1e-12)
@@ -135,7 +144,7 @@ def test_a_cut_file_is_refused(tmp_path, suffix):
 
 
 def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
+    monkeypatch.setattr(sources, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="unpacked size"):
         read_log(saved(tmp_path, PLAIN + "x,a,1\n" * 200, ".csv.gz"))
 

@@ -101,6 +101,8 @@ def test_faulty_logs_are_explained(tmp_path, text, message):
 def test_ambiguous_files_are_not_guessed(tmp_path):
     with pytest.raises(ValueError, match="thousands"):
         log(saved(tmp_path, "who;item;score\na;b;1,234\n"), reward_range=(0, 2000))
+    with pytest.raises(ValueError, match="thousands"):
+        log(saved(tmp_path, "who;item;score;n\na;x;1;2.000\na;x;0;500\n"), count="n")
     for text, message in (
         ("site,a,b\n0,0.1,0.2\n1,0.3,0.4\n", "counts up"),
         ("ann,0.1,0.2\nbo,0.3,0.4\n", "may be a header"),

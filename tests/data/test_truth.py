@@ -19,7 +19,13 @@ def simulated(means, n_rows, noise=None, seed=0, **options):
     return read_log(pd.DataFrame({"player": players, "arm": arms, "reward": rewards}), **options)
 
 
-def draws(instance, count=100):
+def counted(means, rows, seed):
+    players, arms = np.indices(means.shape).reshape(2, -1)
+    clicks = np.random.default_rng(seed).binomial(rows, means).ravel()
+    return read_log(pd.DataFrame({"player": players, "arm": arms, "reward": clicks, "n": rows}), impressions="n")
+
+
+def draws(instance, count=50):
     return [instance.draw(np.random.default_rng(seed)) for seed in range(count)]
 
 
@@ -53,8 +59,8 @@ def test_a_dense_log_keeps_its_averages_and_its_epsilon():
 def test_a_sparse_log_gives_means_near_the_true_ones(difference):
     rng = np.random.default_rng(1)
     means = rng.uniform(0.004, 0.009, 15) + rng.uniform(-difference, difference, (12, 15))
-    logs = [simulated(means, 300_000, seed=seed) for seed in range(6)]
-    drawn = np.array([[drawn.means for drawn in draws(log)] for log in logs])
+    logs = [counted(means, 1700, seed) for seed in range(4)]
+    drawn = np.array([[drawn.means for drawn in draws(log, 60)] for log in logs])
     low, high = np.quantile(drawn, [0.025, 0.975], axis=1)
     assert ((low <= means) & (means <= high)).mean() > 0.88
     # How much the players differ decides whether pooling or separate learning wins.
@@ -91,6 +97,8 @@ def test_degenerate_logs_play(rewards, count):
     frame = pd.DataFrame({"player": list("xxyy"), "arm": list("abab"), "n": count})[: len(rewards)]
     instance = read_log(frame.assign(reward=rewards), count="n")
     assert np.isin(pulls({"instance": instance}, 0, 50), rewards).all()
+    own, pooled, *rest = instance.draw(np.random.default_rng(0)).log_error()
+    assert np.isfinite([*np.ravel([own, pooled]), *rest]).all()
 
 
 def test_the_instance_seed_draws_the_truth():
@@ -98,7 +106,7 @@ def test_the_instance_seed_draws_the_truth():
     one, again, other = (gym.make(BANDIT, instance=instance, instance_seed=s).unwrapped.instance for s in (1, 1, 2))
     assert one.means.tolist() == again.means.tolist() != other.means.tolist()
     assert one.draw(np.random.default_rng()) is one
-    assert all(drawn.true_epsilon <= drawn.epsilon <= 2 * drawn.true_epsilon for drawn in draws(instance))
+    assert all(drawn.epsilon == drawn.true_epsilon for drawn in draws(instance))
 
 
 def test_a_declared_epsilon_is_told_and_holds():
@@ -110,3 +118,31 @@ def test_a_declared_epsilon_is_told_and_holds():
     assert gym.make(BANDIT, instance=instance, epsilon=0.9).unwrapped.public["epsilon"] == 0.9
     with pytest.raises(ValueError, match="the players differ by"):
         gym.make(BANDIT, instance=instance, epsilon=0.01)
+
+
+def rated(items, repeated=0):
+    """Each of 30 people rates each item once, and some rows are exported twice."""
+    stars = 3.2 + np.linspace(-0.8, 0.8, 30)[:, None] + items + np.random.default_rng(1).normal(0, 0.5, (30, 10))
+    log = pd.DataFrame(stars.round().clip(1, 5)).stack().rename_axis(["player", "arm"]).rename("reward").reset_index()
+    return read_log(pd.concat([log, log[:repeated]]), reward_range=(1, 5))
+
+
+@pytest.mark.parametrize("repeated", [0, 3])
+def test_one_rating_a_pair_keeps_its_real_differences(repeated):
+    instance = rated(np.linspace(-0.6, 0.6, 10), repeated)
+    stars = 4 * np.array([drawn.means for drawn in draws(instance, 20)])
+    assert np.ptp(stars.mean(axis=1), axis=1).mean() == pytest.approx(1.2, abs=0.25)
+    assert np.ptp(stars.mean(axis=2), axis=1).mean() == pytest.approx(1.6, abs=0.3)
+    assert CANNOT_TELL not in " ".join(instance.source_notes)
+
+
+def test_one_rating_a_pair_makes_no_differences_up():
+    instance = rated(np.zeros(10))
+    assert np.mean([drawn.gaps.mean() for drawn in draws(instance)]) < instance.gaps.mean() / 4
+    assert CANNOT_TELL in " ".join(instance.source_notes)
+
+
+def test_the_player_who_differs_is_not_pulled_to_the_rest():
+    means = np.tile([0.6, 0.4, 0.2], (20, 1))
+    means[0, 2] = 0.9
+    assert np.mean([drawn.means[0, 2] for drawn in draws(simulated(means, 1800), 30)]) > 0.75

@@ -48,7 +48,7 @@ def test_registering_twice_is_silent():
 
 def test_importing_loads_nothing_heavy():
     loaded = python("-c", "import sys, mtenvs, mtagents; print(*sys.modules)").stdout.split()
-    assert not {"matplotlib", "pandas", "duckdb", "pyarrow", "torch", "numba"} & set(loaded)
+    assert not {"matplotlib", "pandas", "pyarrow", "torch", "numba"} & set(loaded)
 
 
 def test_spawned_processes_give_the_same_trajectories():

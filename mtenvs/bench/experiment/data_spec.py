@@ -37,6 +37,8 @@ class DataSpec:
     categorical: Annotated[Names, "COLUMN", "A feature whose numbers only name categories; repeatable."] = None
     count: Annotated[Name, "COLUMN", "How often each row of a log occurred."] = None
     impressions: Annotated[Name, "COLUMN", "The trials out of which a log's reward counts the successes."] = None
+    propensity: Annotated[Name, "COLUMN", "The chance that each logged arm had of being chosen."] = None
+    lower_is_better: Annotated[bool | None, "", "Whether the rewards are costs or delays."] = None
     missing: Annotated[str | None, "POLICY", "For a log's rows without a reward: error or skip."] = None
     where: Annotated[Where, "COLUMN=VALUE", "Use only such rows of a log; repeatable."] = None
     rows: Annotated[Names, "PLAYER", "Use only this row of a table of means; repeatable."] = None
@@ -45,7 +47,7 @@ class DataSpec:
     truth: Annotated[str | None, "KIND", "A log's true means: estimated (drawn by each seed) or averages."] = None
     epsilon: Annotated[float | None, "NUMBER", "Tell agents this epsilon, looser than the true one."] = None
     header: Annotated[bool | None, "", "Whether there is a header. Without, columns are 0, 1, 2 and so on."] = None
-    encoding: Annotated[str | None, "NAME", "A CSV file's encoding, such as cp1252. [default: utf-8]"] = None
+    encoding: Annotated[str | None, "NAME", "A text file's encoding, such as cp1252. [default: utf-8]"] = None
     sheet: Annotated[str | None, "NAME", "The sheet of a workbook that has several."] = None
 
     def __post_init__(self) -> None:

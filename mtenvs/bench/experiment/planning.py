@@ -86,6 +86,7 @@ class _Planner:
         _claim("tasks", swept, self.labels, "Give each a name, in a task of its own if need be.")
         for task, found in zip(swept, checked["tasks"], strict=True):
             task.record.update(public=found["public"], settings=found["settings"], notes=notes)
+            task.record["log_error"] = found["log_error"]
         trained = [agent for agent in agents if agent.train is not None]
         trainings = dict(self._trainings(data, swept, trained)) if trained else {}
         return [

@@ -19,6 +19,7 @@ from mtenvs.bench.play.batched import factory_of
 from mtenvs.bench.play.environments import make_env, playable
 from mtenvs.bench.play.evaluation import build_agent
 from mtenvs.bench.play.instances import takes_instance_seed
+from mtenvs.core.instance import Frozen
 from mtenvs.interfaces.base import ProblemEnv
 from mtkernel.signatures import inherited_keywords, keywords
 
@@ -123,6 +124,7 @@ def _inspect(task: Task, data: dict[str, Any], seed: int) -> Row:
         creator, registered = _entry(task, env.unwrapped)
         resamples = getattr(env.unwrapped, "resamples", False)
         seeded = not resamples and "instance_seed" not in registered and takes_instance_seed(creator, env.unwrapped)
+        log_error = _log_error(env.unwrapped, registered | task.kwargs)
 
     def at(seed: int) -> tuple[dict[str, object], dict[str, object]]:
         with closing(task.build(data, seed if seeded else None)) as env:
@@ -138,7 +140,15 @@ def _inspect(task: Task, data: dict[str, Any], seed: int) -> Row:
         with suppress(Exception):  # A fault of one instance shows in its own runs.
             other = at(seed + 1)[1]
             settings |= {name: VARIES for name, value in settings.items() if repr(other.get(name)) != repr(value)}
-    return {"takes_instance_seed": seeded, "public": public, "settings": settings}
+    return {"takes_instance_seed": seeded, "public": public, "settings": settings, "log_error": log_error}
+
+
+def _log_error(env: object, given: dict[str, object]) -> dict[str, object] | None:
+    """What the report's intervals need, if each seed draws its true means from a log."""
+    instance = getattr(env.problem, "instance", None) if isinstance(env, ProblemEnv) else None
+    if not isinstance(instance, Frozen) or "instance_seed" in given or instance is given.get("instance"):
+        return None
+    return instance.log_error()._asdict() if instance.log_error else None
 
 
 def _entry(task: Task, env: object) -> tuple[Any, dict[str, Any]]:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from mtagents.catalogue import ORACLES
 from mtenvs.bench.report import statistics
 from mtenvs.bench.report.bootstrap import Comparison, widened
-from mtenvs.bench.report.statistics import Estimate
+from mtenvs.bench.report.statistics import NO_LOG, Estimate
 from mtenvs.bench.report.summary import BaseResults, Row
 from mtenvs.core.scores import Score
 from mtkernel import checks
@@ -55,6 +55,11 @@ def groups(results: BaseResults, reference: str | None, zero: str | None) -> Ite
         checks.one_of("agent", label, names)
     if zero is not None and zero == reference:
         raise ValueError(f"{zero} cannot be both the reference and the zero of the scale. Choose another for one.")
+    logs = {
+        (task["label"], agent["label"]): results.log_allowance(cell, paired=True)
+        for cell, (task, agent) in enumerate(results.cells)
+    }
+    logs = {(task, agent): log.paired_with(logs.get((task, zero), NO_LOG)) for (task, agent), log in logs.items()}
     for ranked_by, scores in _scores_by_seed(results, zero).items():
         candidates = sorted((label for label in names if label in scores), key=lambda label: -len(scores[label]))
         chosen = reference or min(candidates, key=lambda label: label == zero or names[label] in ORACLES)
@@ -64,7 +69,8 @@ def groups(results: BaseResults, reference: str | None, zero: str | None) -> Ite
             if tasks := [task for task in theirs if task in ours and not np.isnan(ours[task] + theirs[task]).all()]:
                 pair = [np.column_stack([each[task] for task in tasks]) for each in (ours, theirs)]
                 unfinished = int((np.isnan(pair[0]) & ~np.isnan(pair[1])).sum())
-                comparison = Comparison(pair[0], pair[1], ranked_by.higher_is_better, (names[agent], names[chosen]))
+                own_logs = [(logs[task, agent], logs[task, chosen]) for task in tasks]
+                comparison = Comparison(pair[0], pair[1], ranked_by.higher_is_better, own_logs)
                 entries[agent] = Entry(agent, names[agent] in ORACLES, tasks, unfinished, comparison)
         if entries:
             yield Group(ranked_by, chosen, entries)
@@ -162,9 +168,9 @@ def _add_standings(rows: dict[str, Row], group: Group) -> None:
             gap = Estimate(losses[entry.agent] - losses[leader.agent])
             gaps = sign * (ours.relative - theirs.relative)
             gaps = gaps[~np.isnan(gaps)]
-            if math.isfinite(gap.mean) and not (ours.too_few_seeds or theirs.too_few_seeds) and gaps.any():
+            if math.isfinite(gap.mean) and not (ours.why_none or theirs.why_none) and gaps.any():
                 gaps = sign * (ours.log_ratios - theirs.log_ratios).mean(axis=1)
-                gap = widened(gap.mean, gaps, ours.seeds)
+                gap = widened(gap.mean, gaps, ours.seeds, ours.log_errors(theirs).mean())
             rows[entry.agent]["standing"] = statistics.standing(gaps, gap)
     rows[leader.agent]["standing"] = statistics.leader_standing({rows[entry.agent]["standing"] for entry in rivals})
 

@@ -6,11 +6,21 @@ all agents the same instance, and often gives all tasks related ones, so a resam
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.special import stdtrit
 
-from mtenvs.bench.report.statistics import SAME_VALUES, Estimate, half_width, is_tied, too_few_seeds
+from mtenvs.bench.report.statistics import (
+    ARMS_ALIKE,
+    SAME_VALUES,
+    Estimate,
+    LogAllowance,
+    half_width,
+    is_tied,
+    too_few_seeds,
+)
 from mtkernel.arrays import Floats, Ints
 
 RESAMPLES = 2000
@@ -25,20 +35,28 @@ class Comparison:
         scores: The agent's scores. Every task has a seed that both agents finished, and only such seeds count.
         reference: The reference's scores.
         higher_is_better: The direction of the score.
-        names: The two agents' names, as some agents need more seeds than others.
+        logs: For each task, what a log's error adds to the agent's mean and to the reference's. By default nothing.
 
     Attributes:
         has_ratio: For each task, whether the reference's mean is positive. Other tasks count only in `improvement`.
         ratios: For each of those tasks, the agent's mean over the reference's.
         relative: Each run's score on those tasks, over the reference's mean.
+        why_none: Why there is no interval at all, or nothing.
     """
 
-    def __init__(self, scores: Floats, reference: Floats, higher_is_better: bool, names: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        scores: Floats,
+        reference: Floats,
+        higher_is_better: bool,
+        logs: Sequence[tuple[LogAllowance, LogAllowance]] = (),
+    ) -> None:
         self._paired = ~np.isnan(scores + reference)
         self._ours, self._theirs = (np.where(self._paired, each, np.nan) for each in (scores, reference))
         self._sign = -1 if higher_is_better else 1  # It turns a score into a loss.
         self.seeds = int(self._paired.sum(axis=0).min())
-        self.too_few_seeds = too_few_seeds(self.seeds, *names)
+        self._logs = np.array(logs or np.zeros((scores.shape[1], 2, 3))).transpose(1, 2, 0)  # by agent, field and task
+        self.why_none = too_few_seeds(self.seeds) or ARMS_ALIKE * bool(self._logs[:, 2].any())
         scale = np.nanmean(self._theirs, axis=0)
         self.has_ratio = scale > 1e-9  # A regret of zero can come out as a rounding error.
         self.relative = self._ours[:, self.has_ratio] / scale[self.has_ratio]
@@ -58,7 +76,7 @@ class Comparison:
         centre = float(np.log(self.ratios).mean())
         if note := self._why_no_interval(self._relative_gaps):
             return Estimate(math.exp(centre), note=note)
-        return _exp(widened(centre, self.log_ratios.mean(axis=1), self.seeds))
+        return _exp(widened(centre, self.log_ratios.mean(axis=1), self.seeds, self.log_errors().mean()))
 
     def interquartile_mean(self) -> Estimate:
         """The mean of the middle half of the relative scores of all runs."""
@@ -67,7 +85,7 @@ class Comparison:
         centre = float(_interquartile_means(self.relative.reshape(1, -1).copy())[0])
         if note := self._why_no_interval(self._relative_gaps):
             return Estimate(centre, note=note)
-        found = widened(centre, self._resampled[1], self.seeds)
+        found = widened(centre, self._resampled[1], self.seeds, abs(centre) * self.log_errors().mean())
         return found._replace(low=0.0) if found.low < 0 <= np.nanmin(self.relative) else found
 
     def worst(self) -> tuple[int | None, Estimate]:
@@ -84,20 +102,28 @@ class Comparison:
         if (logs.count(axis=0) < 0.99 * RESAMPLES).any():
             return place, Estimate(centre, note=_NOT_POSITIVE)
         losses, sd = self._sign * np.log(self.ratios[kept]), logs.std(axis=0) * _sd_per_error(self.seeds)
-        better = (losses - sd * half_width(self.seeds, 0.025 / len(losses))).max()
-        worse = (losses + sd * half_width(self.seeds)).max()
+        errors = self.log_errors()[kept]
+
+        def reach(tail: float) -> Floats:
+            return np.hypot(sd * half_width(self.seeds, tail), errors * stdtrit(self.seeds - 1, 1 - tail))
+
+        better, worse = (losses - reach(0.025 / len(losses))).max(), (losses + reach(0.025)).max()
         low, high = sorted(np.exp(self._sign * np.array([better, worse])).tolist())
         return place, Estimate(centre, low, high) if low < high else Estimate(centre, note=SAME_VALUES)
 
     def improvement(self) -> Estimate:
         """The chance of beating the reference on the same seed of a random task. An equal score counts as half."""
         centre = float(np.nanmean(self._wins, axis=0).mean())
-        if self.too_few_seeds:
-            return Estimate(centre, note=self.too_few_seeds)
+        if self.why_none:
+            return Estimate(centre, note=self.why_none)
         if self._why_no_interval(self._wins):
             # A bootstrap sees no spread here. A seed's share of wins varies no more than a coin does.
             return Estimate(centre, *_wilson(centre, self.seeds))
-        found = widened(centre, self._resampled[2], self.seeds)
+        # The wins owe as large a share of their spread to a log as the differences of the scores do.
+        spread, misfit = np.hypot(*self._logs[:, 0]), self._logs[:, 1].max(axis=0)
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num(np.hypot(spread, misfit) / np.nanstd(self._ours - self._theirs, axis=0)).clip(max=1)
+        found = widened(centre, self._resampled[2], self.seeds, np.mean(shares * np.nanstd(self._wins, axis=0)))
         low, high = np.clip([found.low, found.high], 0, 1).tolist()
         return Estimate(centre, low, high, found.note)
 
@@ -109,6 +135,18 @@ class Comparison:
             losses = (np.searchsorted(theirs, ours) + np.searchsorted(theirs, ours, "right")) / 2
             shares.append(1 - losses.mean() / len(theirs))
         return float(np.mean(shares))
+
+    def log_errors(self, other: "Comparison | None" = None) -> Floats:
+        """For each of `ratios`, its relative error from a log. Given another agent, that takes the reference's place.
+
+        Tasks may share a log, so their errors are averaged as they are, and not by their squares.
+        """
+        scores = np.array([self._ours, self._theirs if other is None else other._ours])[..., self.has_ratio]
+        logs = np.array([self._logs[0], self._logs[1] if other is None else other._logs[0]])[..., self.has_ratio]
+        means = abs(np.nanmean(scores, axis=1, keepdims=True)).clip(1e-300)
+        whole = np.nanstd(np.subtract(*scores / means), axis=0, ddof=1)
+        spreads, misfits, _ = (logs / means).swapaxes(0, 1)
+        return np.hypot(np.minimum(np.hypot(*spreads), whole), misfits.max(axis=0))
 
     @property
     def log_ratios(self) -> Floats:
@@ -138,13 +176,14 @@ class Comparison:
 
     def _why_no_interval(self, values: Floats) -> str:
         by_seed = np.nanmean(values[~np.isnan(values).all(axis=1)], axis=1)
-        return self.too_few_seeds or SAME_VALUES * bool(is_tied(by_seed))
+        return self.why_none or SAME_VALUES * bool(is_tied(by_seed))
 
 
-def widened(centre: float, resampled: Floats, seeds: int) -> Estimate:
+def widened(centre: float, resampled: Floats, seeds: int, log_error: float) -> Estimate:
     """The percentile interval, stretched about the estimate as much as a mean's interval is wider than the normal one.
 
-    Without that, it covers far less than 95% with the few seeds that most experiments have.
+    Without that, it covers far less than 95% with the few seeds that most experiments have. `log_error` is the
+    standard deviation that a log adds.
     """
     if len(finite := resampled[np.isfinite(resampled)]) < 0.99 * len(resampled):
         return Estimate(centre, note=_NOT_POSITIVE)
@@ -152,7 +191,9 @@ def widened(centre: float, resampled: Floats, seeds: int) -> Estimate:
     if high - low <= 1e-9 * abs(centre):
         return Estimate(centre, note=SAME_VALUES)
     stretch = half_width(seeds) * _sd_per_error(seeds) / 1.96
-    return Estimate(centre, centre - stretch * max(centre - low, 0), centre + stretch * max(high - centre, 0))
+    sides = stretch * np.maximum([centre - low, high - centre], 0)
+    below, above = np.hypot(sides, stdtrit(seeds - 1, 0.975) * log_error).tolist()
+    return Estimate(centre, centre - below, centre + above)
 
 
 def _sd_per_error(seeds: int) -> float:

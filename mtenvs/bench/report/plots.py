@@ -63,7 +63,8 @@ class Plotter:
             runs = zip(self._of(row, "steps"), self._of(row, "curve"), strict=True)
             samples = np.array([np.interp(steps, *run) for run in runs])
             if row["runs"] >= MIN_BAND_SEEDS and not math.isnan(row["low"]):
-                axes.fill_between(steps, *band(steps, samples), color=look["color"], **_BAND)
+                log = self.results.log_allowance(row["cell"])
+                axes.fill_between(steps, *band(steps, samples, log), color=look["color"], **_BAND)
             marks = _marks(steps, place / len(rows), self.xscale == "log")
             lines[row["agent"]] = axes.plot(steps, samples.mean(axis=0), markevery=marks, **look)[0]
         steps, ends = np.asarray(lines[rows[0]["agent"]].get_xdata()), [row["mean"] for row in rows]

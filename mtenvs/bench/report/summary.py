@@ -15,8 +15,9 @@ from mtagents.catalogue import ORACLES
 from mtenvs.bench.experiment.jobs import FAILED, FINISHED
 from mtenvs.bench.experiment.store import SCHEMA, Store
 from mtenvs.bench.report import statistics
-from mtenvs.bench.report.statistics import Estimate, estimate
-from mtenvs.core.scores import REGRET, REWARD, Score
+from mtenvs.bench.report.statistics import NO_LOG, Estimate, LogAllowance, estimate
+from mtenvs.core.log_error import LogError
+from mtenvs.core.scores import ACTION_CLASSES, REGRET, REWARD, Score
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
 
@@ -161,6 +162,32 @@ class BaseResults:
         values = {name: self.runs[self._columns[name]].to_numpy(float) for name in names}
         return [values.get(score.name, unknown)[self.rows_of(cell)] for cell, score in enumerate(self.rankings)]
 
+    def log_allowance(self, cell: int, paired: bool = False) -> LogAllowance:
+        """What a log's error adds to the interval of a row of `summary`, or to that of a difference from it."""
+        task, name = self.cells[cell][0], self.rankings[cell].name
+        if not task.get("log_error"):
+            # A manifest from before this record only names the kind of instance.
+            is_drawn = str(task.get("settings", {}).get("instance")).startswith("<Estimated")
+            is_fitted = "log_error" in task or (task.get("data") or {}).get("truth") == "averages"
+            return LogAllowance(math.inf) if is_drawn and not is_fitted else NO_LOG
+        error, runs = LogError(**task["log_error"]), self.runs.iloc[self.rows_of(cell)]
+        by_class = runs[[f"pulls_{kind}" for kind in ACTION_CLASSES]].astype(float).mean()
+        pulls, regret = by_class.sum(), runs[REGRET.name].mean()
+        if not (pulls > 0 and math.isfinite(regret) and name in self._columns):
+            return LogAllowance(math.inf, hidden=math.nan if error.hidden_regret else 0.0)
+        spread = pulls * error.regret_spread(regret / pulls, by_class["pulls_optimal"] / pulls)
+        of_regret = LogAllowance(spread, error.misfit * regret, pulls * error.hidden_regret)
+        # The best arms' means move every agent's reward alike, so they cancel in a difference.
+        of_reward = of_regret._replace(spread=spread + pulls * error.best_spread)
+        if name in (REGRET.name, REWARD.name):
+            return of_regret if name == REGRET.name or paired else of_reward
+        # Any other score is taken to owe as large a share of its spread to the draw as either of those two.
+        with np.errstate(all="ignore"):
+            share = np.fmax(spread / runs[REGRET.name].std(), of_reward.spread / runs[REWARD.name].std())
+        scores = runs[self._columns[name]]
+        hidden = math.nan if error.hidden_regret else 0.0
+        return LogAllowance(np.fmin(share, 1) * scores.std(), error.misfit * abs(scores.mean()), hidden)
+
     def differences(self, reference: str) -> pd.DataFrame:
         """For each row of `summary`, the agent's score minus the reference's, paired by seed, with its interval."""
         checks.one_of("agent", reference, dict.fromkeys(agent["label"] for _, agent in self.cells))
@@ -209,7 +236,7 @@ class BaseResults:
         row |= {column: counts[status] for status, column in self.status_columns.items()}
         if np.isnan(scores).all():
             return row | dict(zip(_MEAN, Estimate(math.nan), strict=True), worst=math.nan, worst_seed=None, sd=math.nan)
-        row |= zip(_MEAN, estimate(scores, agent["name"]), strict=True)
+        row |= zip(_MEAN, estimate(scores, log=self.log_allowance(cell)), strict=True)
         worst = scores.argmin() if ranked_by.higher_is_better else scores.argmax()
         row |= {"worst": scores[worst], "worst_seed": int(self._seeds[self.rows_of(cell)[worst]])}
         return row | {"sd": scores.std(ddof=1) if len(scores) > 1 and math.isfinite(row["mean"]) else math.nan}
@@ -246,7 +273,8 @@ class BaseResults:
         with np.errstate(invalid="ignore"):
             gaps = scores[cell][ours] - scores[other][theirs]
             gaps[abs(gaps) < 1e-12 * abs(scores[cell][ours])] = 0
-            return gaps, estimate(gaps, self.cells[cell][1]["name"], self.cells[other][1]["name"])
+            log = self.log_allowance(cell, paired=True).paired_with(self.log_allowance(other, paired=True))
+            return gaps, estimate(gaps, signed=True, log=log)
 
     def _rank(self, row: Row) -> tuple[int, float]:
         """An agent that finished only its easy instances does not lead."""

@@ -2,10 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mtkernel import checks
+from mtkernel.arrays import Flags
 
 Names: TypeAlias = str | int | Sequence[str | int]
 
@@ -22,6 +27,25 @@ def label(cell: object) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(cell).removesuffix(".0")
     return "" if cell is None else unicodedata.normalize("NFC", str(cell)).lstrip("\ufeff").strip()
+
+
+class Labels(NamedTuple):
+    """A column's cells, as each one's place among the distinct labels."""
+
+    codes: np.ndarray
+    distinct: list[str]
+
+    @classmethod
+    def of(cls, cells: pa.Array) -> "Labels":
+        """Encode a column."""
+        plain = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        encoded = pc.dictionary_encode(plain, "encode")
+        return cls(encoded.indices.to_numpy(), list(map(label, encoded.dictionary.to_pylist())))
+
+    def flags(self, test: Callable[[str], object]) -> Flags:
+        """Which cells pass a test, which runs once for each distinct label."""
+        passes = np.array([bool(test(text)) for text in self.distinct], bool)
+        return passes[self.codes] if passes.any() else np.zeros(len(self.codes), bool)
 
 
 def words(title: str) -> str:

@@ -1,31 +1,34 @@
 """Finds a log's header and columns in its first rows."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
-from mtenvs.data.names import COUNTS, find, fold, words
+from mtenvs.data.labels import COUNTS, find, fold, words
 from mtenvs.data.numbers import to_numbers
-from mtenvs.data.tables import Row, Table
+from mtenvs.data.table import Row, Table
 
 _ADVICE = {
     "player": ' For a log of one player, set player=None (--player "").',
     "header": " If the file has no header, set header=False (--no-header) and name the columns by position, from 0.",
 }
+_CHOICE = "(action|arm|treatment|choice|selection|assignment|logging|logged|policy|behaviou?r)"
+_PROPENSITY = re.compile(rf".*propensit.*|(.* )?p ?score( .*)?|({_CHOICE} ?)*prob(ability|a|s)?( ?(of )?{_CHOICE})?")
 
 
-class LogLayout(NamedTuple):
+class LogColumns(NamedTuple):
     """Where a log's rows start, and which columns hold what."""
 
     titles: Row
     start: int
-    columns: dict[str, list[int]]  # by the argument that names them
+    roles: dict[str, list[int]]  # the columns, by the argument that names them
     sample: list[Row]  # the first rows
 
     @property
     def used(self) -> list[int]:
         """The columns to read."""
-        return sorted({column for columns in self.columns.values() for column in columns})
+        return sorted({column for columns in self.roles.values() for column in columns})
 
     @property
     def unused(self) -> list[int]:
@@ -40,7 +43,7 @@ class LogLayout(NamedTuple):
         return [row[column] for row in self.sample if column < len(row) and row[column]]
 
 
-def find_layout(table: Table, wanted: dict[str, list[str]], header: bool | None) -> LogLayout:
+def find_columns(table: Table, wanted: dict[str, list[str]], header: bool | None) -> LogColumns:
     """The header is the first row that names the most of the wanted columns."""
     if (header := table.has_header(header)) is False:
         titles, start = [str(column) for column in range(max(map(len, table.head)))], 0
@@ -71,15 +74,25 @@ def find_layout(table: Table, wanted: dict[str, list[str]], header: bool | None)
         raise ValueError(
             f"The column {titles[max(places, key=places.count)]!r} is named for two purposes. Name each once."
         )
-    return LogLayout(titles, start, columns, table.head[start:])
+    return LogColumns(titles, start, columns, table.head[start:])
 
 
-def refuse_uncounted(name: str, layout: LogLayout, ignored: set[str], is_grid: bool) -> None:
+def refuse_unweighted(name: str, layout: LogColumns, ignored: set[str]) -> None:
+    """Refuse a log with an unused column whose title says that it holds propensities."""
+    for title in () if layout.roles["propensity"] else (layout.titles[column] for column in layout.unused):
+        if _PROPENSITY.fullmatch(words(re.sub(r"\W", " ", title))) and fold(title) not in ignored:
+            raise ValueError(
+                f"{name}: column {title!r} is named like a propensity. Set propensity={title!r} if it is the chance "
+                f"with which each row's arm was chosen, or ignore={title!r} if it is not."
+            )
+
+
+def refuse_uncounted(name: str, layout: LogColumns, ignored: set[str], is_grid: bool) -> None:
     """Refuse a log with an unused column that seems to count its rows.
 
     The title may show that, or that the log `is_grid`: it lists each reward exactly once for every pair.
     """
-    if layout.columns["count"] or layout.columns["impressions"]:
+    if layout.roles["count"] or layout.roles["impressions"]:
         return
     for column in layout.unused:
         title = layout.titles[column]

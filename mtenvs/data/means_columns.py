@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from mtenvs.data.names import COUNTS, TOTALS, Names, as_labels, find, fold, words
-from mtenvs.data.numbers import is_missing, to_numbers
-from mtenvs.data.tables import Row, Table
+from mtenvs.data.labels import COUNTS, TOTALS, Names, as_labels, find, fold, words
+from mtenvs.data.numbers import RewardScale, is_missing, to_numbers
+from mtenvs.data.table import Row, Table
 from mtkernel.arrays import Floats
 
 _INDEX = re.compile(r"|index|unnamed: \d+")
@@ -17,7 +17,7 @@ _SUMMARIES = re.compile(
 )
 
 
-def find_header(table: Table, ends: tuple[float, float], header: bool | None) -> tuple[Row, int]:
+def find_header(table: Table, scale: RewardScale, header: bool | None) -> tuple[Row, int]:
     """The columns' titles, and the first row of means. Without a header, the titles are numbers."""
     # Titles above the table fill one cell only.
     top = [place for place, row in enumerate(table.head) if any(row)]
@@ -25,8 +25,8 @@ def find_header(table: Table, ends: tuple[float, float], header: bool | None) ->
     first = table.head[place]
     if (header := table.has_header(header)) is None and not _names_labels(first[0]):
         cells = list(filter(None, first))
-        numbers = to_numbers(cells, 1.0 if ends[1] > 1 else 0.01)
-        is_numeric, could_be_means = ~np.isnan(numbers), (numbers >= ends[0]) & (numbers <= ends[1])
+        numbers = to_numbers(cells, scale.percent)
+        is_numeric, could_be_means = ~np.isnan(numbers), (numbers >= scale.low) & (numbers <= scale.high)
         counts_up = len(cells) > 1 and all(map(str.isdigit, cells)) and (np.diff(numbers) == 1).all()
         if is_numeric.all() and not counts_up:
             header = False
@@ -63,9 +63,8 @@ def find_players(
     return labelled, [column for column in candidates if column not in labelled and not _is_prose(cells[column])]
 
 
-def refuse_summaries(name: str, kind: str, labels: list[str], means: Floats, ends: tuple[float, float]) -> None:
-    """Refuse a column of `means` that seems to sum up or count the others. `kind` says what it is in the file."""
-    values = means * (ends[1] - ends[0]) + ends[0]
+def refuse_summaries(name: str, kind: str, labels: list[str], values: Floats) -> None:
+    """Refuse a column of `values` that seems to sum up or count the others. `kind` says what it is in the file."""
     is_whole = abs(values - values.round()) < 1e-9
     suspects = [
         text
@@ -104,9 +103,11 @@ def _names_labels(title: str) -> bool:
 
 
 def _is_prose(cells: list[str]) -> bool:
-    """Whether a column holds only words, so that it cannot be an arm, however its numbers are written."""
+    """Whether a column holds only words, so that it cannot be an arm. A formula or its error is no word."""
+    if re.search(r"\d", "".join(cells)):
+        return False
     texts = [cell for cell, missing in zip(cells, is_missing(cells), strict=True) if not missing]
-    return bool(texts) and not re.search(r"\d", "".join(texts)) and bool(np.isnan(to_numbers(texts)).all())
+    return bool(texts) and not any(text[0] in "#=" for text in texts) and bool(np.isnan(to_numbers(texts)).all())
 
 
 def _refuse_ids(name: str, title: str, cells: list[str]) -> None:

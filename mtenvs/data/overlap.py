@@ -1,0 +1,69 @@
+"""Refuses a log in which the features decided the arm, since a model would have to invent the other arms' rewards."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mtenvs.contextual.posterior import Sample
+from mtkernel.arrays import Floats
+
+_LEAST_SHARE, _LARGE_PLAYER = 1 / 6, 1 / 20  # The range must hold the first share of the rows.
+# It must also lack so many of the arm's rows. Fewer suffice as it comes to hold all rows of the other arms. Chance
+# does not do that, and a policy that gives every arm a twentieth of the rows everywhere seldom does.
+_LACKING_ROWS, _LACKING_IF_APART, _NEARLY_APART = 150, 15, 0.7
+_ROWS_A_TERM, _MOST_TERMS, _PROBES = 5, 66, 20_000
+
+
+def refuse_no_overlap(
+    name: str, sample: Sample, players: Sequence[str], arms: Sequence[str], features: Sequence[str]
+) -> None:
+    """Look for a range of contexts without some arm, in the whole log and among each large player's rows."""
+    shares = np.bincount(sample.players, sample.counts) / sample.counts.sum()
+    groups = {"": np.ones(len(sample.counts), bool)}
+    for player in np.flatnonzero((shares >= _LARGE_PLAYER) & (shares < 1)).tolist():
+        groups[f" of {players[player]!r}"] = sample.players == player
+    for whose, is_member in groups.items():
+        contexts, chosen, counts = sample.contexts[is_member], sample.arms[is_member], sample.counts[is_member]
+        # Evenly spaced rows stand for all, so that the cost of each arm's search does not grow with the log.
+        ranks = np.linspace(0, counts.sum(), int(min(counts.sum(), _PROBES)), endpoint=False)
+        probes = counts.cumsum().searchsorted(ranks, "right")
+        for arm in np.unique(chosen):
+            is_own = chosen == arm
+            size = min(counts[is_own].sum(), counts[~is_own].sum())
+            if size < _LACKING_IF_APART or is_own[probes].all():
+                continue
+            for feature, own, probed in _scores(contexts[is_own], contexts[probes], is_own[probes], features):
+                missed = _most_in_one_gap(own, probed)
+                share = missed / (~is_own[probes]).sum()
+                needed = np.interp(share, [_NEARLY_APART, 1], [_LACKING_ROWS, _LACKING_IF_APART])
+                if whose:  # Among many players, a weaker sign would turn up by chance.
+                    needed = _LACKING_ROWS if share >= _NEARLY_APART else np.inf
+                if missed >= _LEAST_SHARE * len(probes) and size * share >= needed:
+                    raise ValueError(
+                        f"{name}: the arms' rows do not overlap. {missed / len(probes):.0%} of the rows{whose} lie in "
+                        f"a range of {feature} where the arm {arms[arm]!r} was never chosen, so the log cannot say "
+                        "what it pays there. Keep only rows on which every arm had a chance, such as with where, or "
+                        "leave the arm out with ignore."
+                    )
+
+
+def _scores(
+    own: Floats, probes: Floats, is_own: np.ndarray, features: Sequence[str]
+) -> Iterator[tuple[str, Floats, Floats]]:
+    """Ways to put an arm's rows and the probes on a line: each feature, and then least-squares discriminants."""
+    for column, feature in enumerate(features, 1):
+        yield repr(feature), own[:, column], probes[:, column]
+    width, fewest = own.shape[1], min(is_own.sum(), (~is_own).sum())
+    linear, quadratic = (np.zeros(width, int), np.arange(width)), np.triu_indices(width)
+    for first, second in (linear, quadratic) if width * (width + 1) <= 2 * _MOST_TERMS else (linear,):
+        if width > 2 and fewest >= _ROWS_A_TERM * len(first):  # With fewer rows, a fit could part any two arms.
+            terms, form = probes[:, first] * probes[:, second], np.zeros((width, width))
+            form[first, second] = np.linalg.lstsq(terms.T @ terms, terms.T @ is_own)[0]
+            own_scores, scores = (((rows @ form) * rows).sum(axis=1).round(9) for rows in (own, probes))
+            yield "the features together", own_scores, scores
+
+
+def _most_in_one_gap(own: Floats, probes: Floats) -> int:
+    """The most probes that lie strictly between two neighbours among the arm's own values, or beyond them all."""
+    ends, probes = np.concatenate([[-np.inf], np.unique(own), [np.inf]]), np.sort(probes)
+    return int((probes.searchsorted(ends[1:], "left") - probes.searchsorted(ends[:-1], "right")).max())

@@ -33,6 +33,7 @@ class ContextualDynamics(NamedTuple):
     coefficients: Floats
     noise: float
     is_bernoulli: bool
+    is_uniform: bool
     subpar_gap: float
 
     def reset(self, state: State, copy: int) -> None:
@@ -58,6 +59,8 @@ class ContextualDynamics(NamedTuple):
             reward = 1.0 if uniform(state.streams[copy], player) < mean else 0.0
         elif len(residuals):
             reward = mean + residuals[below(state.streams[copy], player, len(residuals))]
+        elif self.is_uniform:
+            reward = mean + self.noise * math.sqrt(12.0) * (uniform(state.streams[copy], player) - 0.5)
         else:
             reward = mean + self.noise * normal(state.streams[copy], player)
         return reward, best - mean, _action_class(best - mean, self.subpar_gap)

@@ -20,12 +20,27 @@ def near(
 
 
 def clusters(
-    rng: Generator, n_players: int = 100, dim: int = 10, n_clusters: int = 4, spread: float = 0.1, norm: float = 1.0
+    rng: Generator,
+    n_players: int = 100,
+    dim: int = 10,
+    n_clusters: int = 4,
+    spread: float = 0.1,
+    norm: float = 1.0,
+    imbalance: float = 0.0,
 ) -> Floats:
-    """Groups of equal size around unrelated centres. Two players of a group differ by at most `spread`."""
+    """Groups around unrelated centres. Two players of a group differ by at most `spread`.
+
+    The size of group j is in proportion to j^(−imbalance), as in Gentile, Li and Zappella (2014).
+    """
     n_players, dim = checked_sizes(n_players, dim)
     n_clusters = min(checks.whole("n_clusters", n_clusters), n_players)
-    centres = _centres(rng, n_clusters, dim, norm)[rng.permutation(n_players) % n_clusters]
+    groups = np.arange(n_players) % n_clusters
+    if checks.real("imbalance", imbalance):
+        shares = np.arange(1.0, n_clusters + 1) ** -imbalance
+        sizes = (n_players * shares / shares.sum()).astype(int)
+        sizes[0] += n_players - sizes.sum()
+        groups = np.repeat(np.arange(n_clusters), sizes)
+    centres = _centres(rng, n_clusters, dim, norm)[rng.permutation(groups)]
     return centres + _in_ball(rng, n_players, dim, "spread", spread)
 
 

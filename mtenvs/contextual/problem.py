@@ -60,8 +60,8 @@ class ContextualBandit(CompiledProblem):
       then declare a looser bound than the true one. `mtenvs.data.read_log` makes an instance from a log with features.
     - `features`: "fresh", "fixed" for `n_items` random unit vectors that all players share, or your own items × dim
       array. If there are more items than arms, each player is offered a random selection in each round.
-    - `distribution`: "gaussian" with the standard deviation `noise`, by default 0.5, or "bernoulli" through a logistic
-      link.
+    - `distribution`: "gaussian" or "uniform" noise with the standard deviation `noise`, by default 0.5, or "bernoulli"
+      through a logistic link.
     - `response`: "linear", or one that a linear model cannot represent. With z as the inner product, "cubic" is 3z³,
       "quadratic" z + 2z², "peaked" z − 2z² and "square" 2z².
     - `offsets`: a hidden term for each player and arm that no feature explains, as a players × arms array, or as the
@@ -131,6 +131,7 @@ class ContextualBandit(CompiledProblem):
                 raise ValueError(f"The log sets the arms and their rewards. Leave {name} out.")
             require_sizes(self, {"n_arms": n_arms}, n_arms=len(given.arms))
             self._replay(given.log, seed)
+        self.is_uniform = distribution == "uniform"
         if self.noise is None:
             self.reward_range = (0.0, 1.0)
         self.schedule = build_schedule(schedule, self.n_players, self.horizon)
@@ -199,7 +200,7 @@ class ContextualBandit(CompiledProblem):
         offsets = np.zeros((self.n_players, 0 if is_linear else self.n_actions))
         offsets += 0.0 if instance.offsets is None else instance.offsets
         scoring = instance.thetas.copy(), items, offsets, np.array(instance.coefficients)
-        return ContextualDynamics(*scoring, self.noise or 0.0, self.noise is None, self.subpar_gap)
+        return ContextualDynamics(*scoring, self.noise or 0.0, self.noise is None, self.is_uniform, self.subpar_gap)
 
     def new_memory(self, copies: int) -> Memory:
         """The scores of the arms on offer, the order of the items, the pool of directions, and a log's rows."""
@@ -218,9 +219,9 @@ class ContextualBandit(CompiledProblem):
 
 
 def _checked_noise(distribution: str | None, noise: float | None) -> float | None:
-    """The standard deviation of Gaussian rewards, or None for Bernoulli ones."""
-    if checks.one_of("distribution", distribution or "gaussian", ("gaussian", "bernoulli")) == "gaussian":
+    """The standard deviation of the noise, or None for Bernoulli rewards."""
+    if checks.one_of("distribution", distribution or "gaussian", ("gaussian", "uniform", "bernoulli")) != "bernoulli":
         return checks.real("noise", DEFAULT_NOISE if noise is None else noise, 0.0, limits.MAX_MAGNITUDE)
     if noise is not None:
-        raise ValueError("noise is for Gaussian rewards. Leave it out with Bernoulli ones.")
+        raise ValueError("noise is for Gaussian or uniform rewards. Leave it out with Bernoulli ones.")
     return None

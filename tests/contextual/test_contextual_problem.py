@@ -61,6 +61,17 @@ def test_each_family_has_its_structure():
     assert (np.linalg.norm(outliers - outliers[0], axis=1) > 0.1).tolist() == [False] * 90 + [True] * 10
 
 
+def test_unbalanced_clusters_have_the_sizes_of_the_club_paper():
+    thetas = thetas_of(family="clusters", n_players=500, n_clusters=3, spread=0, imbalance=2)
+    assert sorted(np.unique(thetas, axis=0, return_counts=True)[1]) == [40, 91, 369]  # 500 × (1/9, 1/4, 1) × 36/49
+
+
+def test_uniform_noise_has_the_given_standard_deviation():
+    _, rewards, _ = rounds(make(CONTEXTUAL, thetas=np.zeros((50, 3)), n_players=50, dim=3, distribution="uniform"), 40)
+    assert stats.kstest(rewards.ravel(), stats.uniform(-(0.75**0.5), 3**0.5).cdf).pvalue > 1e-3
+    assert abs(rewards).max() <= 0.75**0.5
+
+
 def test_users_give_their_own_family_thetas_and_items():
     def line(rng, n_players, dim, n_arms, slope=1.0):
         return np.outer(np.arange(n_players), np.full(dim, slope)) + n_arms

@@ -1,16 +1,16 @@
 """Builds agents from an environment's public knowledge."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from mtagents.adapters.arguments import EnvInfo, agent_seed, call_with, env_info, told_to, view_of
 from mtagents.adapters.per_player import PerAgent, PerPlayer, PerPlayerOnFeatures
 from mtagents.adapters.suitability import require_whole_rounds
-from mtagents.adapters.trained import Trained
 from mtagents.catalogue import AGENTS, ANY_ENVIRONMENT, ANY_PROBLEM, ORACLES
 from mtagents.core.agent import Agent
+from mtagents.core.arguments import EnvInfo, agent_seed, call_with, env_info, told_to, view_of
 from mtagents.core.backlog import Backlog, MatchesRewards
 from mtagents.core.team import TeamAgent
 from mtagents.reference import LiveOracle
@@ -23,6 +23,18 @@ class Built(NamedTuple):
 
     agent: Any
     told: dict[str, object]
+
+
+class Preset(ABC):
+    """Stands for an agent's class together with its parameters, as a trained policy does."""
+
+    @abstractmethod
+    def agent(self) -> tuple[type, dict[str, object]]:
+        """The class of the agent, and its parameters."""
+
+    def __call__(self, env: object, /, seed: int | None = None) -> Any:
+        """The agent for one environment, as `mtagents.make` builds it."""
+        return make(self, env, seed)
 
 
 def make(agent: str | Callable[..., object], env: object, seed: int | None = None, **params: object) -> Any:
@@ -67,7 +79,7 @@ def build(agent: Any, env: Any, info: EnvInfo, seed: int | None, params: Mapping
             extra = {name: getattr(instance, name) for name in keywords(factory) if hasattr(instance, name)}
     if isinstance(factory, partial) and not factory.args:
         params, factory = factory.keywords | params, factory.func
-    elif isinstance(factory, Trained):
+    elif isinstance(factory, Preset):
         factory, own = factory.agent()
         params = own | params
     if _inherits(factory, "stable_baselines3.common.base_class") or _inherits(factory, "mtagents.sb3.agent"):

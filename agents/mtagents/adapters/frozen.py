@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.adapters.features import FeatureTracker, history_for, n_actions_in
 from mtagents.core.backlog import MatchesRewards
+from mtagents.core.features import FeatureTracker, history_for, n_actions_in
 from mtagents.core.inputs import in_order, like
 from mtagents.core.observed import Observed, refuse_features
 from mtkernel import checks

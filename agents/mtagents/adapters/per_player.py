@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from mtagents.adapters.arguments import EnvInfo, call_with, env_info
-from mtagents.adapters.features import activity_column, n_actions_in
+from mtagents.core.arguments import EnvInfo, call_with, env_info
 from mtagents.core.backlog import MatchesRewards
+from mtagents.core.features import activity_column, n_actions_in
 from mtagents.core.inputs import in_order, like
 from mtagents.core.observed import Observed
 from mtagents.core.team import TeamAgent

@@ -3,18 +3,17 @@
 import os
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
+from mtagents.adapters.factory import Preset
+from mtagents.adapters.frozen import FrozenPolicy
 from mtagents.saving.archive import Archive, read_archive, write_archive
-
-if TYPE_CHECKING:
-    from mtagents.adapters.frozen import FrozenPolicy
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class Trained(Preset):
     """A meta-trained policy. Give it to `evaluate`, `evaluate_many` or an experiment as the agent.
 
     Attributes:
@@ -30,16 +29,12 @@ class Trained:
     steps: int
     batched: ClassVar[bool] = True
 
-    def agent(self) -> tuple[type["FrozenPolicy"], dict[str, object]]:
+    def agent(self) -> tuple[type[FrozenPolicy], dict[str, object]]:
         """The class of the frozen agent, and its parameters."""
         policy = resolve_name("mtagents.sb3.policies:rebuilt")(self.settings["network"], self.arrays)
         params = {name: self.settings[name] for name in ("observe", "shows_activity")}
         costs = {"training_seconds": self.seconds, "training_steps": self.steps}
-        return resolve_name("mtagents.adapters.frozen:FrozenPolicy"), {"policy": policy, **params, **costs}
-
-    def __call__(self, env: object, /, seed: int | None = None) -> "FrozenPolicy":
-        """The frozen agent for one environment, as `mtagents.make` builds it."""
-        return resolve_name("mtagents.adapters.factory:make")(self, env, seed)
+        return FrozenPolicy, {"policy": policy, **params, **costs}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a NumPy archive, which holds no pickle, to exactly this path. `mtagents.load` reads it."""

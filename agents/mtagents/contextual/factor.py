@@ -119,7 +119,7 @@ def solve(factor: Floats, theta: Floats) -> None:
 def solve_all(factors: Floats) -> Floats:
     """The ridge estimates of a stack of factors, for code that is not compiled."""
     triangles = np.triu(factors[..., :-1], 1) + np.eye(factors.shape[1])
-    return np.linalg.solve(triangles, factors[..., -1:])[..., 0]
+    return np.linalg.solve(triangles, factors[..., -1:])[..., 0].astype(float)
 
 
 @kernel

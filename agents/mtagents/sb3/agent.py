@@ -11,8 +11,8 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
-from mtagents.adapters.arguments import EnvInfo, check_parameters
-from mtagents.adapters.features import n_actions_in
+from mtagents.core.arguments import EnvInfo, check_parameters
+from mtagents.core.features import n_actions_in
 from mtagents.core.inputs import in_order, like
 from mtagents.core.observed import Observed
 from mtagents.core.team import TeamAgent

@@ -14,9 +14,9 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from mtagents.adapters.arguments import check_parameters
-from mtagents.adapters.features import activity_column
 from mtagents.catalogue import ANY_ENVIRONMENT
+from mtagents.core.arguments import check_parameters
+from mtagents.core.features import activity_column
 from mtagents.sb3.agent import SB3Agent
 from mtagents.sb3.arm_policy import ArmPolicy
 from mtagents.sb3.buffer import ActiveRolloutBuffer

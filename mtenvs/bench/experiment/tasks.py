@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import pettingzoo
 
-from mtagents.adapters.arguments import env_info
+from mtagents.core.arguments import env_info
 from mtenvs.bench.experiment.jobs import FINISHED, Row, unfinished
 from mtenvs.bench.experiment.payloads import Payload, import_afresh
 from mtenvs.bench.experiment.settings import VARIES, environment_settings

@@ -138,7 +138,7 @@ def check(
             public = env.unwrapped.public
         for table, (name, params) in zip(compress(tables, named), (agent.open() for agent in agents), strict=True):
             algorithm = (sb3 := import_module("mtagents.sb3.training")).algorithm_of(name)
-            import_module("mtagents.adapters.arguments").check_parameters(algorithm, params)
+            import_module("mtagents.core.arguments").check_parameters(algorithm, params)
             chosen_features(table, public, sb3.is_recurrent(algorithm))
         return {"settings": completed}
 

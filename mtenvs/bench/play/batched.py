@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.adapters.arguments import EnvInfo
 from mtagents.adapters.factory import path_of
 from mtagents.catalogue import AGENTS
+from mtagents.core.arguments import EnvInfo
 from mtkernel import checks
 from mtkernel.signatures import keywords
 

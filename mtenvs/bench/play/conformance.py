@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.utils.env_checker import data_equivalence
 
-from mtagents.adapters.arguments import env_info
+from mtagents.core.arguments import env_info
 from mtenvs.bench.play.environments import Env, playable
 from mtenvs.bench.play.evaluation import agent_metrics, build_agent
 from mtenvs.bench.play.step_loops import loop_class

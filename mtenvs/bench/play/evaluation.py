@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.adapters.arguments import EnvInfo, agent_seed, env_info, expect_delay
 from mtagents.adapters.factory import Built, build
 from mtagents.adapters.suitability import require_same_instance, require_whole_rounds
 from mtagents.core.agent import Agent
+from mtagents.core.arguments import EnvInfo, agent_seed, env_info, expect_delay
 from mtagents.core.learner import Learner
 from mtagents.core.observed import Observed
 from mtagents.core.team import TeamAgent

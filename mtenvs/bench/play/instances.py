@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from mtagents.adapters.arguments import env_info
+from mtagents.core.arguments import env_info
 from mtenvs.bench.play.environments import Env, make_env, playable
 from mtenvs.core.instance_seeds import InstanceSeeds
 from mtenvs.core.problem import CompiledProblem

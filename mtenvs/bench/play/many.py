@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mtagents.adapters.arguments import EnvInfo, env_info
 from mtagents.adapters.factory import Built
+from mtagents.core.arguments import EnvInfo, env_info
 from mtenvs.bench.play.batch_loop import Batch, BatchLoop, new_batch, stays_in_step
 from mtenvs.bench.play.batched import (
     SUPPLIED,

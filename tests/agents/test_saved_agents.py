@@ -13,7 +13,7 @@ from support import BANDIT, LEARNERS, ROOT, make, python
 
 # As plain Python, an index out of range raises and an endless loop can be stopped.
 EDIT_EVERY_ARRAY = """
-import signal, sys
+import re, signal, sys
 import numpy as np, mtagents
 from support import LEARNERS, make, play
 
@@ -39,7 +39,7 @@ for name in (name for home, name in LEARNERS if home == env_id):
             except (OverflowError, ZeroDivisionError):
                 pass  # Machine code gives an infinity there.
             except ValueError as error:
-                assert "math domain" in str(error)
+                assert re.search("math domain|expected a (positive|nonnegative) input|The rule gave", str(error)), error
 print(refused)
 """
 

@@ -119,4 +119,4 @@ def test_a_subclass_with_open_keywords_is_seeded_and_loads(tmp_path):
     result = evaluate(Open, make(BANDIT), 3, c2=0.5)
     assert result.regret == evaluate("ind-ts", make(BANDIT), 3, c2=0.5).regret
     result.agent.save(tmp_path / "agent")
-    assert mtagents.load(tmp_path / "agent").state.variance == 0.5
+    assert mtagents.load(tmp_path / "agent").settings["c2"] == 0.5

@@ -115,7 +115,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_summary_and_counts_by_its_
     with distributed.LocalCluster(n_workers=0, processes=False, **local) as cluster:
         command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads", "1", "--no-nanny"]
         command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        settings = os.environ | {"PYTHONPATH": str(info.parent), "PAUSE": "0.2"}
+        settings = os.environ | {"PYTHONPATH": os.pathsep.join([str(info.parent), *sys.path]), "PAUSE": "0.2"}
         worker = subprocess.Popen(command, cwd=tmp_path, env=settings, stderr=subprocess.DEVNULL)
         try:
             results = run(file, out, cluster=cluster.scheduler_address, progress=lose_the_worker, log=lines.append)

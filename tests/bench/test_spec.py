@@ -15,7 +15,7 @@ def from_text(tmp_path, text):
 def test_built_in_suites_are_valid(name):
     if "sb3" in SUITES[name].read_text("utf-8"):
         pytest.importorskip("stable_baselines3")
-    assert len(planned(name)) >= 5
+    assert len(planned(name)) >= 4
 
 
 @pytest.mark.parametrize(

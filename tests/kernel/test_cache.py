@@ -254,4 +254,4 @@ def test_a_vectors_kernels_can_be_cached(view, options, monkeypatch):
     env.reset(seed=0)
     env.step(env.action_space.sample())
     assert reaches
-    assert [(reach.is_ours(), reach.opaque) for reach in reaches] == [(True, [])] * len(reaches)
+    assert [(reach.can_change_unseen, reach.opaque) for reach in reaches] == [(False, [])] * len(reaches)

@@ -2,8 +2,7 @@
 
 A state's `unsaved()` may name arrays that follow from its settings or from its other arrays. Its `ranges()` may give
 the lowest and highest value of arrays by name. In a built-in state, every other number must be finite. Its
-`optional()` may name arrays that older files lack, which then keep the values of a new agent. Its `rederive()`
-is called once it is restored, to bring the unsaved arrays into line.
+`rederive()` is called once it is restored, to bring the unsaved arrays into line.
 """
 
 import sys
@@ -34,8 +33,6 @@ def saved_arrays(state: Any) -> dict[str, np.ndarray]:
 def restored(state: Any, saved: Mapping[str, np.ndarray], prefix: str = "") -> Any:
     """The state with a snapshot's values, once they are checked. Its arrays are filled in place."""
     for name, value in _saved_fields(state):
-        if prefix + name not in saved and name in getattr(state, "optional", tuple)():
-            continue
         if isinstance(value, tuple):
             state = state._replace(**{name: restored(value, saved, f"{prefix}{name}.")})
         elif isinstance(value, np.ndarray):

@@ -32,6 +32,9 @@ class Counting(NamedTuple):
     def next_round(self, state: State, copy: int) -> None:
         rules.next_round(self.dynamics, state, copy)
 
+    def mean(self, state: State, copy: int, player: int, action: int) -> float:
+        return rules.mean(self.dynamics, state, copy, player, action)
+
     def prefetch_pull(self, player: int, action: int) -> None:
         rules.prefetch_pull(self.dynamics, player, action)
 

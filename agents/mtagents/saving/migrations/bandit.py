@@ -72,11 +72,8 @@ def _pool(n: np.ndarray, total: np.ndarray, sent: np.ndarray | None) -> Arrays:
 
 def _bounds(old: Arrays, learner: int) -> Arrays:
     """One of the RobustAgg learners that lay side by side."""
-    own = {
-        name.removeprefix("bounds."): array[learner]
-        for name, array in old.items()
-        if name.startswith("bounds.") and name != "bounds.waiting"
-    }
+    names = "pulls", "earned", "pooled_pulls", "pooled_earned", "sent"
+    own = {name: old[f"bounds.{name}"][learner] for name in names if f"bounds.{name}" in old}
     counts = _counts(own["pulls"].T, own["earned"].T, old.get("bounds.waiting"))
     return counts | _pool(own["pooled_pulls"], own["pooled_earned"], own.get("sent"))
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -21,8 +22,8 @@ SLURM = {
     "sbatch": '#!/bin/sh\ncp "$1" job.$$\nsetsid sh job.$$ >/dev/null 2>&1 &\necho "Submitted batch job $!"\n',
     "scancel": '#!/bin/sh\nkill -s TERM -- "-$1"\n',
 }
-# These pages' runs are short, and other tests compile the same kinds of kernel.
-AS_PYTHON = {"communication", "batches", "meta-learning", "contextual", "late-rewards"}
+# The other pages' runs are short enough for Python, and other tests compile the same kinds of kernel.
+COMPILED = {"README", "tutorial", "tutorial-paper", "data", "benchmarking"}
 FEWER_SEEDS = {"tutorial-paper": ["--seeds", "5"]}
 LOOPBACK = {
     "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": "{'host': '127.0.0.1', 'dashboard_address': '127.0.0.1:0'}",
@@ -32,7 +33,7 @@ LOOPBACK = {
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
 def test_code_blocks_run(page, in_process, tmp_path, monkeypatch, request):
-    if page.stem in AS_PYTHON:
+    if page.stem not in COMPILED:
         request.getfixturevalue("uncompiled")
     if page.stem == "clusters":
         pytest.importorskip("dask_jobqueue")
@@ -54,8 +55,17 @@ def test_code_blocks_run(page, in_process, tmp_path, monkeypatch, request):
                 elif shlex.join(command) not in INSTALLATION:
                     done = CliRunner().invoke(app, command[1:] + FEWER_SEEDS.get(page.stem, []))
                     assert (command[0], done.exit_code) == ("mtenvs", 0), done.output
-    path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
-    python("-c", "\n".join(program), cwd=tmp_path, env=os.environ | LOOPBACK | {"PATH": path}, timeout=240)
+    (tmp_path / "page.py").write_text("\n".join(program))
+    if page.stem in ("clusters", "extending"):  # These start a cluster, or register environments.
+        path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
+        python("page.py", env=os.environ | LOOPBACK | {"PATH": path}, timeout=240)
+        return
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        runpy.run_path("page.py", run_name="__main__")
+    finally:
+        for module in tmp_path.glob("*.py"):
+            sys.modules.pop(module.stem, None)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

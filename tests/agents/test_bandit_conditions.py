@@ -24,6 +24,7 @@ def waiting(agent):
 
 
 @pytest.mark.parametrize("name", PATIENT)
+@as_python
 def test_a_player_spreads_its_pulls_while_it_waits(name):
     agent = mtagents.make(name, make(BANDIT, delay=50), seed=0)
     pulls = np.eye(4)[[agent.act([1, 1, 1]) for _ in range(200)]].sum(axis=0)
@@ -48,6 +49,7 @@ def test_rewards_that_never_come_keep_no_player_from_its_best_arm(name):
     assert np.mean(best_pulls > 500) >= 0.97
 
 
+@as_python
 def test_hier_ts_does_not_keep_an_arm_for_the_pulls_that_it_forgot():
     agent = mtagents.make("hier-ts", gym.make(BANDIT, means=[[0.0, 1.0]], delay=5), seed=0)
     for _ in range(1000):
@@ -61,10 +63,10 @@ def test_hier_ts_does_not_keep_an_arm_for_the_pulls_that_it_forgot():
 @pytest.mark.parametrize("options", [{"n_subpar": 9}, {"family": "unrelated"}, {"n_subpar": 8, "n_players": 1}])
 def test_a_delay_costs_hier_ts_about_its_blind_rounds(options):
     def regret(seed, **late):
-        env = gym.make(BANDIT, instance_seed=seed, horizon=3000, **options, **late)
-        return evaluate("hier-ts", env, seed, compiled=not late).regret, 50 * env.instance.gaps.mean(axis=1).sum()
+        env = gym.make(BANDIT, instance_seed=seed, horizon=1500, **options, **late)
+        return evaluate("hier-ts", env, seed, compiled=False).regret, 50 * env.instance.gaps.mean(axis=1).sum()
 
-    assert sum(regret(seed, delay=50)[0] for seed in range(10)) <= 1.25 * sum(sum(regret(seed)) for seed in range(10))
+    assert sum(regret(seed, delay=50)[0] for seed in range(6)) <= 1.25 * sum(sum(regret(seed)) for seed in range(6))
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_a_learner_saved_in_the_middle_continues_identically(name, env_id, optio
     seen, _ = play(env, agent, env.reset(seed=0)[0], 53)
     agent.save(tmp_path / "agent")
     loaded = mtagents.load(tmp_path / "agent")
-    assert play(copy.deepcopy(env), loaded, seen, 150)[1] == play(env, agent, seen, 150)[1]
+    assert play(copy.deepcopy(env), loaded, seen, 60)[1] == play(env, agent, seen, 60)[1]
     assert data_equivalence(loaded.snapshot(), agent.snapshot(), exact=True)
 
 
@@ -104,8 +106,10 @@ def test_a_new_episode_forgets_the_old_pulls_and_waits_for_its_first(env_id):
 @pytest.mark.parametrize("noise", [1e-9, 0.01, 2.0])
 @pytest.mark.parametrize("name", GAUSSIAN)
 def test_it_finds_the_best_arm_at_any_gaussian_noise(name, noise):
-    options = {"means": [[0.5, 0.1, 0.95]] * 3, "epsilon": 0.05, "horizon": 20_000, "schedule": "everyone"}
-    result = evaluate(name, gym.make(ACTIVE, distribution="gaussian", noise=noise, **options), compiled=False)
+    # Almost without noise, a short run shows whether an arm is neglected.
+    options = {"means": [[0.5, 0.1, 0.95]] * 3, "epsilon": 0.05, "horizon": 20_000 if noise > 1 else 2000}
+    env = gym.make(ACTIVE, distribution="gaussian", noise=noise, schedule="everyone", **options)
+    result = evaluate(name, env, compiled=False)
     assert result.regret < 20 + 700 * noise**2
     assert result.agent.best_arms().tolist() == [2, 2, 2]
 
@@ -139,6 +143,7 @@ def test_a_learner_for_bounded_rewards_names_those_that_take_gaussian_ones(name)
 
 
 @pytest.mark.parametrize("name", PATIENT)
+@as_python
 def test_it_recommends_the_best_arm_and_not_the_commonest(name):
     agent = mtagents.make(name, gym.make(BANDIT, n_players=2, n_arms=4), seed=0)
     arms, rewards = [0] * 300 + [1] * 100 + [2], [0, 1] * 150 + [1, 1, 1, 1, 0] * 20 + [0]

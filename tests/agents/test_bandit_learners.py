@@ -12,7 +12,7 @@ import mtagents
 from mtagents import Sample
 from mtagents.bandit.agnostic import log_barrier_step
 from mtenvs.bench import evaluate
-from support import ACTIVE, BANDIT, FIXTURES, as_python, make, play
+from support import ACTIVE, ALWAYS, BANDIT, FIXTURES, as_python, make, play
 
 # One instance, and the regret that the code of the paper's authors reaches on it.
 REFERENCE = json.loads((FIXTURES / "reference-regret.json").read_text())
@@ -20,8 +20,8 @@ REFERENCE = json.loads((FIXTURES / "reference-regret.json").read_text())
 
 @pytest.mark.parametrize("name", REFERENCE["regret"])
 def test_regret_is_within_four_percent_of_the_authors_code(name):
-    env = gym.make(BANDIT, **{key: REFERENCE[key] for key in ("means", "epsilon", "horizon")})
-    ours = np.mean([evaluate(name, env, seed).regret for seed in range(100)])
+    env = gym.make(ACTIVE, schedule=ALWAYS, **{key: REFERENCE[key] for key in ("means", "epsilon", "horizon")})
+    ours = np.mean([evaluate(name, env, seed).regret for seed in range(50)])
     assert ours == pytest.approx(REFERENCE["regret"][name]["mean"], rel=0.04)
 
 

@@ -42,14 +42,19 @@ def test_both_loops_agree_on_a_turns_view(env_id, name):
 @pytest.mark.parametrize("schedule", ["everyone", "round-robin", "sequential", "staggered", [[0, 0, 0], [0, 1, 1]]])
 @pytest.mark.parametrize("name", BANDIT_LEARNERS)
 def test_every_schedule_with_continuous_rewards(name, schedule, request):
-    if name != "ind-ucb":  # One learner compiles each schedule, and the test above compiles each learner.
+    if name != "random":  # One learner compiles each schedule, and the test above compiles each learner.
         request.getfixturevalue("interpreted")
     assert_loops_agree(name, make(ACTIVE, schedule=schedule, distribution="beta"))
 
 
 @pytest.mark.parametrize("name", BANDIT_LEARNERS)
-def test_degenerate_bandits(name):
+@as_python
+def test_one_pull_of_one_arm(name):
     assert evaluate(name, gym.make(ACTIVE, means=[[1.0]], horizon=1, schedule=ALWAYS)).regret == 0
+
+
+@pytest.mark.parametrize("name", BANDIT_LEARNERS)
+def test_rewards_that_are_certain(name):
     certain = gym.make(ACTIVE, means=[[0.0, 1.0]] * 2, horizon=3000, schedule=ALWAYS)
     assert evaluate(name, certain).regret <= {"random": 3200, "robustagg-agnostic": 2500}.get(name, 60)
 

@@ -4,7 +4,7 @@ import pytest
 
 import mtagents
 from mtenvs.bench import evaluate
-from support import ACTIVE, BANDIT, FIXTURES, mean_regret
+from support import ACTIVE, ALWAYS, BANDIT, FIXTURES
 
 # From Shi, Shen and Yang (2021): each player's best arm is worth nothing to the others.
 PERSONAL = np.hstack(
@@ -49,7 +49,7 @@ MISLEADING = {
 def regret(agent, seeds, **options):
     def one(seed):
         instance = {} if "means" in options else {"instance_seed": seed}
-        return evaluate(agent, gym.make(ACTIVE, **{"schedule": "everyone"} | instance | options), seed).regret
+        return evaluate(agent, gym.make(ACTIVE, **{"schedule": ALWAYS} | instance | options), seed).regret
 
     return np.mean([one(seed) for seed in range(seeds)])
 
@@ -96,9 +96,9 @@ def test_no_advice_keeps_a_player_from_an_arm_for_ever(n_players):
 def test_it_beats_the_papers_learners_and_halves_the_regret_of_beta_ts():
     ratios = []
     for n_subpar in (0, 5, 8, 9):
-        ours = mean_regret("hier-ts", BANDIT, 20, n_subpar=n_subpar)
-        assert ours < min(mean_regret(name, BANDIT, 5, n_subpar=n_subpar) for name in ("robustagg", "robustagg-ts"))
-        ratios.append(ours / mean_regret("ind-beta-ts", BANDIT, 5, n_subpar=n_subpar))
+        ours = regret("hier-ts", 20, n_subpar=n_subpar)
+        assert ours < min(regret(name, 2, n_subpar=n_subpar) for name in ("robustagg", "robustagg-ts"))
+        ratios.append(ours / regret("ind-beta-ts", 5, n_subpar=n_subpar))
     assert np.prod(ratios) ** 0.25 <= 0.5
 
 

@@ -8,12 +8,13 @@ from gymnasium.utils.env_checker import data_equivalence
 
 import mtagents
 from mtenvs.bench import evaluate
-from support import ACTIVE, BANDIT, DRIFTING, LEARNERS, MDP, make
+from support import ACTIVE, BANDIT, DRIFTING, LEARNERS, MDP, as_python, make
 
 MEANS = pd.DataFrame([[0.2, 0.8], [0.9, 0.1]], index=["café", "7"], columns=["soup", "tea"])
 
 
 @pytest.mark.parametrize(("env_id", "name"), [pair for pair in LEARNERS if pair[1] != "robustagg-agnostic"])
+@as_python
 def test_a_batch_teaches_what_its_events_teach_one_by_one(env_id, name):
     env = make(env_id if env_id == DRIFTING else env_id.replace("-v0", "Turns-v0"))
     batched, stepped = (mtagents.make(name, env, seed=0) for _ in range(2))

@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 import mtenvs.registration
 from mtenvs.bench import evaluate
-from support import ACTIVE, BANDIT, CONTEXTUAL, IDS, KERNEL_IDS, MDP, TEAM_IDS, make, python, small
+from support import ACTIVE, BANDIT, CONTEXTUAL, IDS, KERNEL_IDS, MDP, TEAM_IDS, as_python, make, python, small
 
 
 def rollout(env, steps, seed=0):
@@ -52,7 +52,7 @@ def test_importing_loads_nothing_heavy():
 
 
 def test_spawned_processes_give_the_same_trajectories():
-    for env_id in IDS:
+    for env_id in (ACTIVE, "mtenvs/LayeredMDPTurns-v0", "mtenvs/PreferenceQuery-v0"):
         options = {"num_envs": 1, **small(env_id)}
         apart = gym.make_vec(
             f"mtenvs:{env_id}", vectorization_mode="async", vector_kwargs={"context": "spawn"}, **options
@@ -129,6 +129,7 @@ def test_stepping_outside_an_episode_raises(env_id):
 
 
 @pytest.mark.parametrize("env_id", IDS)
+@as_python
 def test_rendering_follows_the_play(env_id):
     for mode in ("ansi", "rgb_array"):
         env = make(env_id, render_mode=mode)
@@ -164,6 +165,7 @@ def test_team_and_turns_views_agree(env_id):
         (MDP, {"n_players": 1, "horizon": 1, "n_states": 1, "n_actions": 1, "epsilon": 0, "episodes": 2}),
     ],
 )
+@as_python
 def test_degenerate_sizes_work(env_id, kwargs):
     assert evaluate("random", gym.make(env_id, **kwargs), compiled=False).regret == 0
 

@@ -56,7 +56,9 @@ def test_a_misspelt_option_is_pointed_out():
 
 
 @pytest.mark.parametrize("env_id", [BANDIT, "mtenvs/LayeredMDPTurns-v0", DRIFTING])
-def test_each_copy_may_have_its_own_instance(env_id):
+def test_each_copy_may_have_its_own_instance(env_id, request):
+    if env_id != BANDIT:
+        request.getfixturevalue("interpreted")
     native = gym.make_vec(env_id, 3, instance_seed=[4, 5, 4], **small(env_id))
     singles = gym.vector.SyncVectorEnv([lambda seed=seed: make(env_id, instance_seed=seed) for seed in (4, 5, 4)])
     assert data_equivalence(trajectory(native, 0), trajectory(singles, 0), exact=True)

@@ -174,7 +174,7 @@ class _Recording(Compiler):
     """Notes each function's own error, before its callers wrap that in theirs."""
 
     def define_pipelines(self) -> list[PassManager]:
-        return [lowering.with_short_code(pipeline) for pipeline in super().define_pipelines()]
+        return [lowering.with_short_code(pipeline, self.state) for pipeline in super().define_pipelines()]
 
     def compile_extra(self, func: FunctionType) -> CompileResult:
         if self.state.library is None:

@@ -5,17 +5,20 @@ Numba would copy a state through memory for each use. LLVM undoes that, but slow
 
 import operator
 from collections import Counter
+from types import CodeType
 
 from llvmlite import binding
 from llvmlite.ir import Block, Value
 from numba.core import cgutils, config, ir, types
 from numba.core.analysis import must_use_alloca
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import StateDict
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.lowering import Lower
-from numba.core.typed_passes import NativeLowering
+from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.types.containers import BaseTuple
 from numba.core.typing import Signature
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.np.arrayobj import fix_integer_index, load_item, store_item
 
 from mtkernel.backend import loops, passing
@@ -145,8 +148,12 @@ class Library(JITCodeLibrary):
         return binding.create_pass_builder(self._codegen._tm, options)
 
 
-def with_short_code(pipeline: PassManager) -> PassManager:
-    """The pipeline with this lowering in the place of Numba's own."""
-    pipeline.passes = [(_Lowering if step is NativeLowering else step, text) for step, text in pipeline.passes]
+def with_short_code(pipeline: PassManager, state: StateDict) -> PassManager:
+    """The pipeline with this lowering in the place of Numba's own, and without passes that have nothing to do."""
+    has_closures = any(isinstance(constant, CodeType) for constant in state.func_id.code.co_consts)
+    # Both passes serve only closures and new arrays, and the latter need counted references.
+    idle = () if state.flags.nrt or has_closures else (InlineClosureLikes, NopythonRewrites)
+    passes = [(step, text) for step, text in pipeline.passes if step not in idle]
+    pipeline.passes = [(_Lowering if step is NativeLowering else step, text) for step, text in passes]
     pipeline.finalize()
     return pipeline

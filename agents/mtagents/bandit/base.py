@@ -1,6 +1,8 @@
 """The base of all learners that keep `Counts`: the reward model, and the arms that they recommend."""
 
-from mtagents.bandit.counts import Counts, pool_in, with_waiting
+from typing import cast
+
+from mtagents.bandit.counts import Counts, Pool, with_waiting
 from mtagents.core.exchange import Communicating
 from mtagents.core.learner import BanditLearner
 from mtagents.core.team import ANY_REWARD, UNIT_RANGE
@@ -60,6 +62,6 @@ class CountsLearner(Communicating, BanditLearner):
 
 def others_rewards(counts: Counts, weights: Floats | float = 1.0) -> tuple[Floats, Floats]:
     """The count and the sum that each player knows of the others in its pool, as arms × players."""
-    pool = pool_in(counts)
+    pool = cast(Pool, counts.pool)
     own = [0] if pool.memberships is None else pool.memberships
     return pool.n[own].T - weights * pool.sent_n, pool.total[own].T - weights * pool.sent_total

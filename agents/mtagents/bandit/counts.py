@@ -1,6 +1,7 @@
 """What each player knows of its own and the others' rewards. Waiting pulls and exchanges are counted here, once.
 
-Tables are indexed by arm and then player. A `rule` is asked here only how much a reward weighs in the pool.
+Tables are indexed by arm and then player. `weights` says how much a reward weighs in the pool: it is a rule with
+`pool_weight`, or else `EQUAL_WEIGHTS`, with which all other learners share one compiled copy of this code.
 """
 
 import math
@@ -42,7 +43,7 @@ class _EqualWeights(NamedTuple):
     unused: int = 0
 
 
-EQUAL_WEIGHTS = _EqualWeights()  # the rule of a learner that pools rewards as they are
+EQUAL_WEIGHTS = _EqualWeights()
 
 
 class Pool(NamedTuple):
@@ -103,7 +104,7 @@ def with_waiting(counts: Counts, delayed: bool) -> Counts:
 
 @inlined
 def pool_in(counts: Counts) -> Pool:
-    """The pool of players who share."""
+    """The pool of players who share, for kernels. A call from Python would compile it in each process."""
     return counts.pool  # type: ignore[return-value]
 
 
@@ -119,7 +120,7 @@ def pseudo_count(n: float, waiting: float) -> float:
 
 
 @method
-def rule_weight(rule: Constants, n: float) -> float:
+def rule_weight(weights: Constants, n: float) -> float:
     """The weight in the pool of each reward of a player who has `n` of them."""
     return 1.0
 
@@ -137,11 +138,11 @@ def own_sample(counts: Counts, arm: int, player: int) -> Sample:
 
 
 @kernel
-def others_sample(counts: Counts, pool: Pool | None, rule: Constants, arm: int, player: int) -> Sample:
+def others_sample(counts: Counts, pool: Pool | None, weights: Constants, arm: int, player: int) -> Sample:
     """What a player knows of the others' rewards from an arm."""
     if pool is None:
         return sample_of(counts, 0.0, 0.0, 0.0)
-    own, weight = pool_of(pool.memberships, player), rule_weight(rule, pool.sent_n[arm, player])
+    own, weight = pool_of(pool.memberships, player), rule_weight(weights, pool.sent_n[arm, player])
     n = pool.n[own, arm] - weight * pool.sent_n[arm, player]
     total = pool.total[own, arm] - weight * pool.sent_total[arm, player]
     waiting = n_waiting(counts.waiting, arm, counts.n.shape[1]) - n_waiting(counts.waiting, arm, player)
@@ -155,9 +156,9 @@ def n_waiting(waiting: Floats | None, arm: int, player: int) -> float:
 
 
 @kernel
-def record(counts: Counts, rule: Constants, arm: int, player: int, n: float, total: float) -> None:
+def record(counts: Counts, weights: Constants, arm: int, player: int, n: float, total: float) -> None:
     """Count one reward, as `n` rewards with this sum. Under free communication everyone knows of it at once."""
-    _tell_at_once(counts.pool, rule, arm, player, n, total)
+    _tell_at_once(counts.pool, weights, arm, player, n, total)
     counts.n[arm, player] += n
     counts.total[arm, player] += total
     counts.n_rewards[player] += 1.0
@@ -218,42 +219,42 @@ def forget_waiting(state: HasCounts, round_: Round) -> None:
 
 
 @kernel
-def exchange_if_due(counts: Counts, rule: Constants, exchange: Exchange | None, round_: Round) -> int:
+def exchange_if_due(counts: Counts, weights: Constants, exchange: Exchange | None, round_: Round) -> int:
     """Begin a round with any exchange that is due. Returns the number of its senders, or `NO_EXCHANGE`."""
     if exchange is None:
         return NO_EXCHANGE
     if not start_round(exchange, round_):
         return NO_EXCHANGE
     n_senders = len(senders(exchange))
-    finish_exchange(exchange, send_news(counts, rule, exchange))
+    finish_exchange(exchange, send_news(counts, weights, exchange))
     return n_senders
 
 
 @kernel
-def send_news(counts: Counts, rule: Constants, exchange: Exchange) -> int:
+def send_news(counts: Counts, weights: Constants, exchange: Exchange) -> int:
     """Add to the pools what the senders have not sent yet. Returns how many numbers that takes."""
     pool, numbers = pool_in(counts), 0
     for player in senders(exchange):
         for arm in range(len(counts.n)):
             n, total = counts.n[arm, player], counts.total[arm, player]
             if n != pool.sent_n[arm, player]:
-                _tell(pool, rule, arm, player, n - pool.sent_n[arm, player], total - pool.sent_total[arm, player])
+                _tell(pool, weights, arm, player, n - pool.sent_n[arm, player], total - pool.sent_total[arm, player])
                 pool.sent_n[arm, player], pool.sent_total[arm, player] = n, total
                 numbers += NUMBERS_AN_ARM
     return numbers
 
 
 @kernel
-def _tell_at_once(pool: Pool | None, rule: Constants, arm: int, player: int, n: float, total: float) -> None:
+def _tell_at_once(pool: Pool | None, weights: Constants, arm: int, player: int, n: float, total: float) -> None:
     if pool is not None and pool.is_free:
-        _tell(pool, rule, arm, player, n, total)
+        _tell(pool, weights, arm, player, n, total)
 
 
 @kernel
-def _tell(pool: Pool, rule: Constants, arm: int, player: int, n: float, total: float) -> None:
+def _tell(pool: Pool, weights: Constants, arm: int, player: int, n: float, total: float) -> None:
     """Add a player's news to its pool, where its earlier rewards may now weigh less."""
     own, sent_n = pool_of(pool.memberships, player), pool.sent_n[arm, player]
-    before, weight = rule_weight(rule, sent_n), rule_weight(rule, sent_n + n)
+    before, weight = rule_weight(weights, sent_n), rule_weight(weights, sent_n + n)
     if weight == before:
         n, total = weight * n, weight * total
     else:

@@ -51,7 +51,7 @@ def constants_of(rule: type, values: Mapping[str, object]) -> Constants:
     frozen = {name: np.array(value) if isinstance(value, np.ndarray) else value for name, value in values.items()}
     for array in (value for value in frozen.values() if isinstance(value, np.ndarray)):
         array.flags.writeable = False
-    return _class_for(rule, tuple(formulas_of(rule).items()), tuple(values))(**frozen)
+    return _rebuilt(rule, frozen)
 
 
 def is_constant(value: object) -> bool:
@@ -107,7 +107,10 @@ def _class_for(rule: type, formulas: tuple[tuple[str, FunctionType], ...], field
 
 
 def _rebuilt(rule: type, values: dict[str, object]) -> Constants:
-    return _class_for(rule, tuple(formulas_of(rule).items()), tuple(values))(**values)
+    formulas = formulas_of(rule)
+    # A subclass that changes only numbers shares its parent's machine code.
+    same = (kind for kind in rule.__mro__[::-1] if all(getattr(kind, n, None) is f for n, f in formulas.items()))
+    return _class_for(next(same), tuple(formulas.items()), tuple(sorted(values)))(**values)
 
 
 def _by_name(name: str, formula: FunctionType) -> Callable[..., object]:

@@ -99,7 +99,8 @@ def _refresh_for_all(ranking: Ranking, pool: Pool | None, heard: Floats | None, 
 @kernel
 def _refresh(tournament: Tournament, policy: Policy, player: int, now: Now, outdated: bool, left_out: int) -> None:
     """Enter one player's stale indices."""
-    is_whole, arm = look_around(policy, player, outdated), policy.stale.first[player]
+    is_whole = look_around(policy.stale, policy.counts.pool, policy.heard, player, outdated)
+    arm = policy.stale.first[player]
     while arm != NO_ARM:
         enter(tournament, arm, player, -math.inf if arm == left_out else _index(policy, unsigned(arm), player, now))
         if not is_whole:
@@ -221,7 +222,7 @@ def _challenge(ceilings: Ceilings, policy: Policy, player: int, now: Now) -> int
 
 @kernel
 def _exceeds(policy: Policy, arm: int, player: int, now: Now, q: float, other_arm: int) -> bool:
-    own, others = samples(policy, unsigned(arm), player)
+    own, others = samples(policy.counts, policy.weights, policy.heard, unsigned(arm), player)
     return rule_exceeds(policy.rule, own, others, now, policy.stream, q, arm < other_arm)
 
 

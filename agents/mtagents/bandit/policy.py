@@ -79,6 +79,7 @@ class Policy(NamedTuple):
     counts: Counts
     exchange: Exchange | None
     rule: Constants
+    weights: Constants
     choice: tuple[object, ...]
     stale: Stale
     heard: Floats | None  # (n or total, arm, player) the others' rewards as of the player's own latest from that arm
@@ -89,13 +90,13 @@ class Policy(NamedTuple):
     names_t: bool
 
     def unsaved(self) -> tuple[str, ...]:
-        return ("rule", "stale", "best_means", "horizon", "names_t")
+        return ("rule", "weights", "stale", "best_means", "horizon", "names_t")
 
     def ranges(self) -> Ranges:
         return {"rounds": (0, self.horizon), "heard": (-COUNT[1], COUNT[1])}
 
     def act(self, round_: Round) -> None:
-        exchange_if_due(self.counts, self.rule, self.exchange, round_)
+        exchange_if_due(self.counts, self.weights, self.exchange, round_)
         choose_arms(self.choice, self, round_, round_.actions)
 
     def update(self, round_: Round) -> bool:
@@ -113,22 +114,25 @@ def learn_from(policy: Policy, round_: Round, actions: Ints, scale: float) -> No
     for player in active_players(round_):
         arm = unsigned(actions[player])
         before = own_sample(policy.counts, arm, player)
-        record(policy.counts, policy.rule, arm, player, 1.0, scale * round_.rewards[player])
+        record(policy.counts, policy.weights, arm, player, 1.0, scale * round_.rewards[player])
         _follow_best_mean(policy.best_means, player, before, own_sample(policy.counts, arm, player))
         note_change(policy.choice, policy, arm, player, True)
-    _hear(policy.heard, policy, round_, actions)
+    _hear(policy.heard, policy.counts, policy.weights, round_, actions)
 
 
 @kernel
-def samples(policy: Policy, arm: int, player: int) -> tuple[Sample, Sample]:
+def samples(counts: Counts, weights: Constants, heard: Floats | None, arm: int, player: int) -> tuple[Sample, Sample]:
     """A player's own rewards from an arm, and those that it knows of the others."""
-    return own_sample(policy.counts, arm, player), _others(policy.heard, policy, arm, player)
+    own = own_sample(counts, arm, player)
+    if heard is None:
+        return own, others_sample(counts, counts.pool, weights, arm, player)
+    return own, sample_of(counts, heard[0, arm, player], heard[1, arm, player], 0.0)
 
 
 @kernel
 def value_of(policy: Policy, arm: int, player: int, now: Now) -> Any:
     """The rule's index or posterior for one arm."""
-    own, others = samples(policy, arm, player)
+    own, others = samples(policy.counts, policy.weights, policy.heard, arm, player)
     return rule_value(policy.rule, own, others, now, policy.stream)
 
 
@@ -136,7 +140,8 @@ def value_of(policy: Policy, arm: int, player: int, now: Now) -> Any:
 def begin_turn(policy: Policy, player: int) -> Now:
     """Count a round in which the player acts, and return its clocks."""
     t = policy.counts.n_rewards[player] if policy.names_t else 0.0
-    return Now(t, _rounds_left(policy.rounds, player, policy.horizon), _best_mean(policy.best_means, policy, player))
+    left = _rounds_left(policy.rounds, player, policy.horizon)
+    return Now(t, left, _best_mean(policy.best_means, policy.counts, player))
 
 
 @kernel
@@ -155,15 +160,18 @@ def mark_fresh(stale: Stale, arm: int, player: int) -> int:
 
 
 @kernel
-def look_around(policy: Policy, player: int, outdated: bool) -> bool:
+def look_around(stale: Stale, pool: Pool | None, heard: Floats | None, player: int, outdated: bool) -> bool:
     """List the arms that have changed since the player last looked, or all if `outdated`. Returns whether all are."""
-    stale = policy.stale
     outdated |= stale.seen_at[player] < 0
     if outdated:
         stale.seen_at[player] = 0
         for arm in range(len(stale.links)):
             mark_stale(stale, unsigned(arm), player)
-    _look_at_pool(policy.counts.pool, policy.heard, stale, player)
+    if pool is not None and heard is None:
+        seen_at, stale.seen_at[player] = stale.seen_at[player], tick(pool)
+        for arm in range(len(stale.links)):
+            if pool.changed_at[arm] > seen_at:
+                mark_stale(stale, unsigned(arm), player)
     return outdated
 
 
@@ -173,15 +181,6 @@ def tick(pool: Pool) -> int:
     clock = len(pool.changed_at) - 1
     pool.changed_at[clock] += 1
     return pool.changed_at[clock]
-
-
-@kernel
-def _look_at_pool(pool: Pool | None, heard: Floats | None, stale: Stale, player: int) -> None:
-    if pool is not None and heard is None:
-        seen_at, stale.seen_at[player] = stale.seen_at[player], tick(pool)
-        for arm in range(len(stale.links)):
-            if pool.changed_at[arm] > seen_at:
-                mark_stale(stale, unsigned(arm), player)
 
 
 @kernel
@@ -196,19 +195,12 @@ def _note_rewards(exchange: Exchange | None, round_: Round) -> None:
 
 
 @kernel
-def _others(heard: Floats | None, policy: Policy, arm: int, player: int) -> Sample:
-    if heard is None:
-        return others_sample(policy.counts, policy.counts.pool, policy.rule, arm, player)
-    return sample_of(policy.counts, heard[0, arm, player], heard[1, arm, player], 0.0)
-
-
-@kernel
-def _hear(heard: Floats | None, policy: Policy, round_: Round, actions: Ints) -> None:
+def _hear(heard: Floats | None, counts: Counts, weights: Constants, round_: Round, actions: Ints) -> None:
     """This comes after all of the round's rewards are in."""
     if heard is not None:
         for player in active_players(round_):
             arm = unsigned(actions[player])
-            others = others_sample(policy.counts, policy.counts.pool, policy.rule, arm, player)
+            others = others_sample(counts, counts.pool, weights, arm, player)
             heard[0, arm, player], heard[1, arm, player] = others.n, others.total
 
 
@@ -229,13 +221,13 @@ def _follow_best_mean(best_means: Floats | None, player: int, before: Sample, af
 
 
 @kernel
-def _best_mean(best_means: Floats | None, policy: Policy, player: int) -> float:
+def _best_mean(best_means: Floats | None, counts: Counts, player: int) -> float:
     if best_means is None:
         return 0.0
     if math.isnan(best_means[player]):
         best = -math.inf
-        for arm in range(len(policy.counts.n)):
-            own = own_sample(policy.counts, unsigned(arm), player)
+        for arm in range(len(counts.n)):
+            own = own_sample(counts, unsigned(arm), player)
             if own.n > 0.0 and own.mean > best:
                 best = own.mean
         best_means[player] = best

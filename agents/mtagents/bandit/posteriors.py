@@ -101,7 +101,7 @@ class Draws(NamedTuple):
         for place in range(len(players)):
             player = players[place]
             now = begin_turn(policy, player)
-            look_around(policy, player, not self.is_kept)
+            look_around(policy.stale, policy.counts.pool, policy.heard, player, not self.is_kept)
             arm = policy.stale.first[player]
             while arm != NO_ARM:
                 posterior = value_of(policy, unsigned(arm), player, now)

@@ -7,7 +7,7 @@ from typing import ClassVar, dataclass_transform
 import numpy as np
 
 from mtagents.bandit.base import CountsLearner
-from mtagents.bandit.counts import Order, new_counts, with_pool
+from mtagents.bandit.counts import EQUAL_WEIGHTS, Order, new_counts, with_pool
 from mtagents.bandit.formulas import constants_of, formulas_of, is_constant, named_by, try_out
 from mtagents.bandit.indices import Ceilings, Ranking, Scan, new_ceilings
 from mtagents.bandit.policy import Now, Policy, new_stale
@@ -127,6 +127,7 @@ class Rule(CountsLearner):
             counts=with_pool(counts, self.sync is None) if shares else counts,
             exchange=exchange if shares else None,
             rule=rule,
+            weights=rule if "pool_weight" in formulas else EQUAL_WEIGHTS,
             choice=choice,
             stale=new_stale(*self.shape, order),
             heard=np.zeros((2, *counts.n.shape), order=order) if shares and self.hears_at_pulls else None,

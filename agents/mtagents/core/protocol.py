@@ -131,9 +131,16 @@ def learn(state: LearnerState, round_: Round) -> int:
 @kernel
 def learn_where(state: LearnerState, round_: Round, delayed: bool | None) -> int:
     """What `learn` does, with `delayed` as in `choose_where`."""
-    for player in active_players(round_):
-        if not round_.lowest_reward <= round_.rewards[player] <= round_.highest_reward:
-            return BAD_REWARD
+    if not _has_valid_rewards(round_):
+        return BAD_REWARD
     if delayed is not None and delayed:
         count_waiting(state, round_, -1.0)
     return NEEDS_UPKEEP if update(state, round_) else FINE
+
+
+@kernel
+def _has_valid_rewards(round_: Round) -> bool:
+    for player in active_players(round_):
+        if not round_.lowest_reward <= round_.rewards[player] <= round_.highest_reward:
+            return False
+    return True

@@ -160,23 +160,38 @@ def _play_until(
             report = choose_where(learner, round_, delayed) if is_asked else FINE
             if report != FINE:
                 break
-            reward, regret = play(dynamics, state, 0, by_turns, 1, round_.actions, round_.rewards, gaps)
-            if shown is not None:
-                for player in active_players(round_):
-                    _copy_row(shown[player], following[player])
-                    for column in range(shown.shape[1] if by_turns and whose_turn(state, 0) != player else 0):
-                        following[player, column] = not_shown
+            reward, regret, ended = _step(dynamics, state, by_turns, round_, not_shown, shown, following, gaps)
             earned, lost, moves = earned + reward, lost + regret, moves - max(count, 1)
-            if not state.episodic:
-                spent = state.clock[0]
-            elif is_over(state, 0):
-                spent += 1
-                start_episode(dynamics, state, 0)
+            spent = spent + ended if state.episodic else state.clock[0]
             if not is_asked or _hold(state.in_flight, slot, round_, seen, following, held):
                 continue
         report = learn_where(learner, round_, delayed)
     totals[_REWARD], totals[_REGRET], totals[_SPENT], totals[_PLACE] = earned, lost, spent, place
     return report
+
+
+@kernel
+def _step(
+    dynamics: Dynamics,
+    state: State,
+    by_turns: bool,
+    round_: Round,
+    not_shown: int,
+    shown: np.ndarray | None,
+    following: np.ndarray,
+    gaps: Floats,
+) -> tuple[float, float, bool]:
+    """Play the round's actions. Returns their reward and regret, and whether a new episode has begun."""
+    reward, regret = play(dynamics, state, 0, by_turns, 1, round_.actions, round_.rewards, gaps)
+    if shown is not None:
+        for player in active_players(round_):
+            _copy_row(shown[player], following[player])
+            for column in range(shown.shape[1] if by_turns and whose_turn(state, 0) != player else 0):
+                following[player, column] = not_shown
+    ended = state.episodic and is_over(state, 0)
+    if ended:
+        start_episode(dynamics, state, 0)
+    return reward, regret, ended
 
 
 @kernel

@@ -91,11 +91,10 @@ def gaps(axes: Axes, instance: BanditInstance) -> Lines:
 
 
 def regret() -> None:
-    """The README's figure, from the same runs as the first table of docs/results.md."""
-    agents = ["hier-ts", "ind-beta-ts", "robustagg-ts", "robustagg", "ind-ucb", "naive-agg"]
-    tasks = [{"name": f"{n} of 10 arms are subpar", "kwargs": {"n_subpar": n}} for n in (5, 8)]
-    results = run({"agents": agents, "tasks": tasks})
-    print(results.summary[["task", "agent", "mean"]].round())
+    """The README's figure, from the runs of the first table of docs/results.md: one win of hier-ts, and one loss."""
+    rivals = [f"{name} (tuned for each task)" for name in ("ind-beta-ts", "robustagg", "robustagg-ts")]
+    tasks = [f"Paper's instances (n_subpar={n})" for n in (5, 9)]
+    results = run("hier", "results/hier").select(agents=["hier-ts", *rivals], tasks=tasks)
     save(results.plot_curves(size=(6.8, 2.6), yscale="linear"), DOCS / "regret.svg")
 
 

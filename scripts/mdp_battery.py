@@ -100,8 +100,8 @@ def cases() -> Iterator[tuple[str, int, dict[str, Any]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the instances whose names contain this")
-    parser.add_argument("--episodes", type=int, default=100_000)
-    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--episodes", type=int, default=30_000)
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, default=Path("results/mdp-battery"))
     arguments = parser.parse_args()
@@ -110,7 +110,8 @@ def main() -> None:
         if arguments.only in name:
             kwargs = {"n_players": n_players, "episodes": arguments.episodes, **options}
             task = {"env": "LayeredMDP-v0", "kwargs": kwargs, "agents": ["hier-psrl", TUNED]}
-            results = run({"seeds": arguments.seeds, "tasks": [task]}, arguments.out, workers=arguments.workers)
+            experiment = {"seeds": arguments.seeds, "tuning_seeds": 5, "tasks": [task]}
+            results = run(experiment, arguments.out, workers=arguments.workers)
             runs, rival = results.runs, results.manifest["agents"][1]
             ours, alone = (runs["regret"][runs["agent"] == label] for label in ("hier-psrl", rival["label"]))
             means = f"{ours.mean():8.0f}{alone.mean():8.0f}{ours.mean() / alone.mean():7.2f}"

@@ -23,7 +23,7 @@ SLURM = {
     "scancel": '#!/bin/sh\nkill -s TERM -- "-$1"\n',
 }
 # The other pages' runs are short enough for Python, and other tests compile the same kinds of kernel.
-COMPILED = {"README", "tutorial", "tutorial-paper", "data", "benchmarking"}
+COMPILED = {"README", "tutorial", "tutorial-paper", "data", "sharing", "reports", "benchmarking"}
 FEWER_SEEDS = {"tutorial-paper": ["--seeds", "5"]}
 LOOPBACK = {
     "DASK_JOBQUEUE__SLURM__SCHEDULER_OPTIONS": "{'host': '127.0.0.1', 'dashboard_address': '127.0.0.1:0'}",

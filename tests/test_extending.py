@@ -83,8 +83,9 @@ def test_a_package_adds_named_agents_families_and_suites(tmp_path):
     assert {"first-arm", "lab-suite"} <= set(python("-m", "mtenvs", "list", env=settings).stdout.split())
 
 
-def test_the_example_runs_through_the_command_line(tmp_path):
-    python("-m", "mtenvs", "run", EXAMPLE / "experiment.toml", "--out", tmp_path, cwd=tmp_path)
+def test_the_example_runs_through_the_command_line(tmp_path, uncompiled):
+    options = "--seeds", 10, "--max-figures", 0, "--out", tmp_path
+    python("-m", "mtenvs", "run", EXAMPLE / "experiment.toml", *options, cwd=tmp_path)
     rows = csv.DictReader((tmp_path / "summary.csv").read_text().splitlines())
     summary = {(row["task"], row["agent"]): row for row in rows}
     score = {cell: float(row["simple_regret"]) for cell, row in summary.items()}
@@ -131,6 +132,7 @@ def own_problem(request, monkeypatch):
         monkeypatch.syspath_prepend(EXAMPLE)
         importlib.import_module("cued_bandit")
         return "example/CuedBandit-v0", {"horizon": 8}
+    request.getfixturevalue("interpreted")
     mtenvs.register("test/Drift-v0", Drift)
     return "test/Drift-v0", {"schedule": "random"} if request.param == "scheduled floats" else {}
 

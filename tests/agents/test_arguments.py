@@ -47,6 +47,7 @@ class Softmax(Fixed):
         (Softmax, "tau", DRIFTING),
     ],
 )
+@as_python
 def test_a_default_under_a_name_with_two_meanings_is_refused_unless_a_parameter_sets_it(agent, name, env_id):
     for attempt in (mtagents.make, evaluate, check_agent):
         with pytest.raises(ValueError, match=rf"pass {name}=.* as a parameter.* remove the default"):

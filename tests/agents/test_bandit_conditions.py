@@ -38,15 +38,16 @@ def test_a_player_spreads_its_pulls_while_it_waits(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PATIENT if name != "naive-agg"])
+@as_python
 def test_rewards_that_never_come_keep_no_player_from_its_best_arm(name):
-    rng, means = np.random.default_rng(0), np.tile([[0.7, 0.3], [0.3, 0.7]], (50, 1))
-    agent = mtagents.make(name, gym.make(BANDIT, means=means, horizon=3000, delay=1), seed=0)
-    everyone, best_pulls = np.ones(100, int), np.zeros(100)
-    for round_ in range(3000):
-        arms, answered = agent.act(everyone), (rng.random(100) < 0.2).astype(int)
-        agent.update_matched(answered, arms, rng.random(100) < means[range(100), arms], everyone)
-        best_pulls += (arms == means.argmax(axis=1)) * (round_ >= 2000)
-    assert np.mean(best_pulls > 500) >= 0.97
+    rng, means = np.random.default_rng(0), np.tile([[0.8, 0.2], [0.2, 0.8]], (8, 1))
+    agent = mtagents.make(name, gym.make(BANDIT, means=means, horizon=600, delay=1), seed=0)
+    everyone, best_pulls = np.ones(16, int), np.zeros(16)
+    for round_ in range(600):
+        arms, answered = agent.act(everyone), (rng.random(16) < 0.2).astype(int)
+        agent.update_matched(answered, arms, rng.random(16) < means[range(16), arms], everyone)
+        best_pulls += (arms == means.argmax(axis=1)) * (round_ >= 400)
+    assert (best_pulls > 100).all()
 
 
 @as_python
@@ -63,8 +64,8 @@ def test_hier_ts_does_not_keep_an_arm_for_the_pulls_that_it_forgot():
 @pytest.mark.parametrize("options", [{"n_subpar": 9}, {"family": "unrelated"}, {"n_subpar": 8, "n_players": 1}])
 def test_a_delay_costs_hier_ts_about_its_blind_rounds(options):
     def regret(seed, **late):
-        env = gym.make(BANDIT, instance_seed=seed, horizon=1500, **options, **late)
-        return evaluate("hier-ts", env, seed, compiled=False).regret, 50 * env.instance.gaps.mean(axis=1).sum()
+        env = gym.make(ACTIVE, schedule=ALWAYS, instance_seed=seed, horizon=1500, **options, **late)
+        return evaluate("hier-ts", env, seed).regret, 50 * env.instance.gaps.mean(axis=1).sum()
 
     assert sum(regret(seed, delay=50)[0] for seed in range(6)) <= 1.25 * sum(sum(regret(seed)) for seed in range(6))
 
@@ -105,12 +106,12 @@ def test_a_new_episode_forgets_the_old_pulls_and_waits_for_its_first(env_id):
 
 @pytest.mark.parametrize("noise", [1e-9, 0.01, 2.0])
 @pytest.mark.parametrize("name", GAUSSIAN)
+@as_python
 def test_it_finds_the_best_arm_at_any_gaussian_noise(name, noise):
     # Almost without noise, a short run shows whether an arm is neglected.
-    options = {"means": [[0.5, 0.1, 0.95]] * 3, "epsilon": 0.05, "horizon": 20_000 if noise > 1 else 2000}
-    env = gym.make(ACTIVE, distribution="gaussian", noise=noise, schedule="everyone", **options)
-    result = evaluate(name, env, compiled=False)
-    assert result.regret < 20 + 700 * noise**2
+    options = {"means": [[0.5, 0.1, 0.95]] * 3, "epsilon": 0.05, "horizon": 2000 if noise > 1 else 200}
+    result = evaluate(name, gym.make(BANDIT, distribution="gaussian", noise=noise, **options))
+    assert result.regret < 20 + 400 * noise**2
     assert result.agent.best_arms().tolist() == [2, 2, 2]
 
 

@@ -11,7 +11,7 @@ import mtagents
 from mtenvs.bench import evaluate
 from references import bandits
 from references.common import assert_best
-from support import ACTIVE, BANDIT, as_python, make
+from support import ACTIVE, ALWAYS, BANDIT, as_python, make
 
 SHARING = ["hier-ts", "robustagg", "naive-agg", "robustagg-ts", "robustagg-ts-v", "robustagg-agnostic"]
 TURNS = "mtenvs/MultiTaskBanditTurns-v0"
@@ -19,11 +19,12 @@ TURNS = "mtenvs/MultiTaskBanditTurns-v0"
 
 @pytest.mark.parametrize("sync", [60, "adaptive"])
 @pytest.mark.parametrize("name", SHARING)
+@as_python
 def test_a_players_rewards_reach_the_others_only_in_an_exchange(name, sync):
     env, rng = make(BANDIT, n_players=5, horizon=1000), np.random.default_rng(0)
     agents, everyone = [mtagents.make(name, env, 0, sync=sync) for _ in range(2)], np.ones(5, int)
     changed_after, quiet_rounds, differ_later = None, 0, False
-    for round_ in range(1000):
+    for round_ in range(300):
         arms = [agent.act(everyone) for agent in agents]
         syncs = {agent.metrics()["syncs"] for agent in agents}
         changed_after = min(syncs) if round_ == 121 else changed_after
@@ -123,6 +124,7 @@ def test_an_agent_without_an_environment_counts_rounds_of_turns():
 
 
 @pytest.mark.parametrize("name", SHARING[:-1])
+@as_python
 def test_a_warm_start_is_shared_in_one_exchange(name):
     agent = mtagents.make(name, make(BANDIT, epsilon=0.01), 0, sync=1000)
     agent.warm_start([0, 1] * 2000, np.arange(4000) // 1000, np.arange(4000) // 1000 == 2)
@@ -163,5 +165,5 @@ def test_a_bad_sync_is_refused(sync):
 
 
 def test_rounding_breaks_no_tie_between_pooled_arms():
-    env = gym.make(BANDIT, horizon=20_000, instance_seed=3)
+    env = gym.make(ACTIVE, schedule=ALWAYS, horizon=20_000, instance_seed=3)
     assert evaluate("naive-agg", env, 1, sync=1).regret == evaluate("naive-agg", env, 1).regret

@@ -15,8 +15,8 @@ every_learner = pytest.mark.parametrize(("env_id", "name"), LEARNERS)
 BANDIT_LEARNERS = [name for env_id, name in LEARNERS if env_id == ACTIVE]
 
 
-def assert_loops_agree(name, env):
-    fused, stepped = evaluate(name, env, 3), evaluate(name, env, 3, compiled=False)
+def assert_loops_agree(name, env, fused=None):
+    fused, stepped = fused or evaluate(name, env, 3), evaluate(name, env, 3, compiled=False)
     assert fused.compiled
     assert not stepped.compiled
     assert np.array_equal(fused.curve, stepped.curve)
@@ -27,10 +27,12 @@ def assert_loops_agree(name, env):
 
 
 @every_learner
-def test_both_loops_give_one_trajectory(env_id, name):
-    budget = {"episodes": 300} if env_id == MDP else {"horizon": 1500}
-    result = assert_loops_agree(name, make(env_id, **budget))
-    assert (result.regret == 0) == (name == "oracle")
+def test_the_compiled_loop_gives_the_trajectory_of_steps_in_python(env_id, name, request):
+    budget = {"episodes": 100} if env_id == MDP else {"horizon": 500}
+    fused = evaluate(name, make(env_id, **budget), 3)
+    request.getfixturevalue("interpreted")
+    assert_loops_agree(name, make(env_id, **budget), fused)
+    assert (fused.regret == 0) == (name == "oracle")
 
 
 @pytest.mark.parametrize(("env_id", "name"), [(ACTIVE, "robustagg"), (MDP, "ind-ucbvi")])
@@ -60,6 +62,7 @@ def test_rewards_that_are_certain(name):
 
 
 @every_learner
+@as_python
 def test_saved_and_copied_agents_continue_identically(env_id, name, tmp_path):
     env = make(env_id)
     agent = mtagents.make(name, env, seed=0)
@@ -71,6 +74,7 @@ def test_saved_and_copied_agents_continue_identically(env_id, name, tmp_path):
 
 
 @every_learner
+@as_python
 def test_a_bad_update_raises_and_teaches_nothing(env_id, name):
     env = make(env_id, **{"schedule": "everyone"} if env_id == ACTIVE else {})
     agent, (seen, _) = mtagents.make(name, env, seed=0), env.reset(seed=0)
@@ -89,6 +93,7 @@ def test_a_bad_update_raises_and_teaches_nothing(env_id, name):
 
 
 @pytest.mark.parametrize("name", BANDIT_LEARNERS)
+@as_python
 def test_idle_players_teach_nothing(name):
     agents, active = [mtagents.make(name, make(ACTIVE), seed=0) for _ in range(2)], [1, 0, 1]
     for _ in range(40):
@@ -99,6 +104,7 @@ def test_idle_players_teach_nothing(name):
 
 
 @every_learner
+@as_python
 def test_built_in_agents_pass_the_check(env_id, name):
     assert check_agent(name, make(env_id), steps=20) is None
 
@@ -115,6 +121,7 @@ def test_a_state_that_is_not_finite_fails_the_run(env_id, name):
         run.play()
 
 
+@as_python
 def test_agents_need_no_environment():
     agent = mtagents.RobustAggTS(n_players=2, n_arms=3, horizon=500, epsilon=0.1, seed=0)
     for _ in range(500):

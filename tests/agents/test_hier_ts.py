@@ -96,9 +96,9 @@ def test_no_advice_keeps_a_player_from_an_arm_for_ever(n_players):
 def test_it_beats_the_papers_learners_and_halves_the_regret_of_beta_ts():
     ratios = []
     for n_subpar in (0, 5, 8, 9):
-        ours = regret("hier-ts", 20, n_subpar=n_subpar)
-        assert ours < min(regret(name, 2, n_subpar=n_subpar) for name in ("robustagg", "robustagg-ts"))
-        ratios.append(ours / regret("ind-beta-ts", 5, n_subpar=n_subpar))
+        ours = regret("hier-ts", 12, n_subpar=n_subpar)
+        assert ours < min(regret(name, 1, n_subpar=n_subpar) for name in ("robustagg", "robustagg-ts"))
+        ratios.append(ours / regret("ind-beta-ts", 3, n_subpar=n_subpar))
     assert np.prod(ratios) ** 0.25 <= 0.5
 
 

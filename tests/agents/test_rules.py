@@ -197,7 +197,7 @@ def test_a_mistake_is_named_with_its_mend(message):
 )
 def test_what_python_runs_but_cannot_be_compiled_is_named_at_its_line(formula, message):
     with pytest.raises(CompileError, match=message) as raised:
-        evaluate(rule_with()(formula), make(BANDIT))
+        rule_with()(formula)(3, 4).act([1, 1, 1])
     assert "test_rules.py, line" in str(raised.value)
     assert len(str(raised.value)) < 700
 

@@ -9,7 +9,7 @@ import pytest
 
 import mtagents
 from mtenvs.bench import evaluate
-from support import BANDIT, LEARNERS, ROOT, make, python
+from support import BANDIT, LEARNERS, ROOT, as_python, make, python
 
 # As plain Python, an index out of range raises and an endless loop can be stopped.
 EDIT_EVERY_ARRAY = """
@@ -87,6 +87,7 @@ def test_an_edited_header_is_named(saved, changes, message):
 
 
 @pytest.mark.parametrize("means", [[[0.1, 0.9]], [[0.1, 0.9], [0.9, 0.1]]])
+@as_python
 def test_a_team_agent_learns_on_a_turns_view(means, tmp_path):
     mtagents.make("ind-ucb", gym.make(BANDIT, means=means, horizon=300)).save(tmp_path / "agent")
     agent, env = mtagents.load(tmp_path / "agent"), gym.make("mtenvs/MultiTaskBanditTurns-v0", means=means, horizon=300)

@@ -35,6 +35,7 @@ def test_a_batch_teaches_what_its_events_teach_one_by_one(env_id, name):
     assert data_equivalence(batched.snapshot() | uncounted, stepped.snapshot() | uncounted, exact=True)
 
 
+@as_python
 def test_events_go_by_the_users_labels_also_after_saving(tmp_path):
     env = gym.make(BANDIT, means=MEANS, horizon=100)
     mtagents.make("ind-beta-ts", env, seed=0).save(tmp_path / "agent")

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from support import ACTIVE
+from support import ACTIVE, as_python
 
 TURNS = "mtenvs/ActiveSetBanditTurns-v0"
 
@@ -81,6 +81,7 @@ for horizon in (500, 10**12):
 
 
 @pytest.mark.parametrize("n_players", [1, 8, 65, 256, 300])
+@as_python
 def test_the_players_that_a_vector_shows_are_those_who_pull(n_players):
     rates = np.resize([1, 0.5, 0.9, 0, 0.5], n_players)
     options = {"means": [[1, 0]] * n_players, "schedule": {"name": "random", "rates": rates}}

@@ -72,6 +72,7 @@ def test_random_delays_have_their_distribution(delay, mean, sd):
     assert (np.mean(waits), np.std(waits)) == pytest.approx((mean, sd), rel=0.04)
 
 
+@as_python
 def test_every_view_pays_the_same_arrivals():
     conditions = small(ACTIVE) | {"delay": GEOMETRIC, "batch": 2}
     expected = [info["arrivals"] for _, info in team_run(**conditions)]

@@ -66,7 +66,8 @@ def test_all_follow_a_subclass_that_drifts(dynamics, compiled, request, tmp_path
     env = drifting(dynamics)
     assert evaluate("oracle", env).regret == 0
     assert env.state.memory.item() == 2 * HORIZON
-    result = evaluate(First(), env)
+    request.getfixturevalue("interpreted")
+    result = evaluate(First(), env := drifting(dynamics))
     assert result.scores["simple_regret"] == pytest.approx(0.7)
     assert not result.rates
     history = pa.ipc.open_file(write_histories(First(), env, [0], tmp_path / "out") / "0" / "part-0.arrow").read_all()

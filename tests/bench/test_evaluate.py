@@ -5,7 +5,7 @@ import pytest
 
 import mtagents
 from mtenvs.bench import check_agent, evaluate
-from support import ACTIVE, BANDIT, MDP, make, play, small
+from support import ACTIVE, BANDIT, MDP, as_python, make, play, small
 
 
 class Fixed:
@@ -47,6 +47,7 @@ def test_evaluate_is_the_ordinary_loop():
         assert evaluate("robustagg-ts", face, 4).regret == pytest.approx(sum(step[2] for step in trace))
 
 
+@as_python
 def test_wrappers_and_overrides_are_never_skipped():
     class Stubborn(mtagents.IndUCB):
         def act(self, observation):
@@ -111,6 +112,7 @@ def test_reward_wrappers_reach_the_agent_or_are_refused(interpreted):
         evaluate("robustagg", flipped(BANDIT))
 
 
+@as_python
 def test_a_subclass_with_open_keywords_is_seeded_and_loads(tmp_path):
     class Open(mtagents.IndTS):
         def __init__(self, n_players, n_arms, **options):

@@ -11,7 +11,7 @@ from mtagents.contextual.oracle import ContextualOracle
 from mtenvs.bench import evaluate
 from mtenvs.contextual import ContextualInstance
 from mtenvs.contextual.generators import FAMILIES
-from support import CONTEXTUAL, make
+from support import CONTEXTUAL, as_python, make
 
 ITEMS = np.arange(12.0).reshape(6, 2)
 SCORES = {
@@ -124,6 +124,7 @@ def test_contexts_do_not_depend_on_the_actions_or_on_earlier_episodes(kwargs):
     assert (next(rounds(env, 30, action=0)) == next(rounds(env, 30, action=3))).all()
 
 
+@as_python
 def test_only_active_players_get_new_arms_and_a_reset_forgets_the_old_ones():
     env = make(CONTEXTUAL, schedule="round-robin")
     first, second = env.reset(seed=0)[0], env.step([0, 0, 0])[0]
@@ -159,6 +160,7 @@ def test_bad_arguments_are_named(kwargs, message):
 
 
 @pytest.mark.parametrize("kwargs", [{}, {"family": "clusters", "features": "fixed", "n_items": 6, "offsets": 0.1}])
+@as_python
 def test_resampling_plays_the_instance_of_the_seed(kwargs):
     drawn, named = make(CONTEXTUAL, resample=True, **kwargs), make(CONTEXTUAL, instance_seed=5, **kwargs)
     assert (drawn.reset(seed=5)[0] == named.reset(seed=5)[0]).all()

@@ -67,6 +67,7 @@ def test_spawned_processes_give_the_same_trajectories():
 
 
 @pytest.mark.parametrize("env_id", IDS)
+@as_python
 def test_seeds_fix_the_trajectory_and_no_global_generator_moves(env_id):
     before = random.getstate(), np.random.get_state()  # noqa: NPY002
     assert data_equivalence(rollout(started(env_id), 400), rollout(started(env_id), 400), exact=True)

@@ -9,7 +9,7 @@ import mtagents
 from mtagents.mdp import hier_psrl
 from references.common import copy_draws, draw_rewards
 from references.hier_psrl import HierPSRL
-from support import ROOT
+from support import ROOT, as_python
 
 
 def alike(rng):
@@ -66,6 +66,7 @@ def assert_same_state(agent, reference):
         (convert, 150, {}, {"outlier", "return to the pool"}),
     ],
 )
+@as_python
 def test_hier_psrl_follows_its_reference(problem, episodes, params, parts):
     rng = np.random.default_rng(0)
     layer_sizes, means, chances = problem(rng)

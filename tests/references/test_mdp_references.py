@@ -8,6 +8,7 @@ import pytest
 import mtagents
 from references import mdps
 from references.common import active_players, assert_best, copy_draws, draw_rewards
+from support import as_python
 
 # The learners find a variance as a difference of squares, whose root keeps half of the digits.
 TOLERANCE = 1e-6
@@ -107,6 +108,7 @@ def compare(agent, reference, setting, rng):
 @pytest.mark.parametrize(
     ("name", "params"), [(name, params) for name, cases in LEARNERS.items() for params in cases], ids=str
 )
+@as_python
 def test_a_learner_follows_its_reference(name, params, setting):
     seed, setting = list(SETTINGS).index(setting), SETTINGS[setting]
     sizes = setting.n_players, setting.layer_sizes, setting.n_actions

@@ -8,6 +8,7 @@ import pytest
 import mtagents
 from references import regional
 from references.common import assert_best, copy_draws, draw_rewards
+from support import as_python
 
 THETA, COARSE = np.linspace(0, 1, 2049), np.linspace(0, 1, 4)
 PRICES = [0.35, 0.5, 0.35, 0.5, 0.7, 0.5, 0.7, 0.35, 0.5, 0.7, 0.95]
@@ -51,6 +52,7 @@ LEARNERS = [
 
 @pytest.mark.parametrize("problem", PROBLEMS)
 @pytest.mark.parametrize(("name", "params", "implied"), LEARNERS, ids=str)
+@as_python
 def test_a_learner_follows_its_reference(name, params, implied, problem):
     curves, groups, thetas, noise = PROBLEMS[problem]
     params = params | ({"noise": noise} if noise else {})

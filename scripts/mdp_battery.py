@@ -109,8 +109,8 @@ def main() -> None:
     for name, n_players, options in cases():
         if arguments.only in name:
             kwargs = {"n_players": n_players, "episodes": arguments.episodes, **options}
-            task = {"env": "LayeredMDP-v0", "kwargs": kwargs, "agents": ["hier-psrl", TUNED]}
-            experiment = {"seeds": arguments.seeds, "tuning_seeds": 5, "tasks": [task]}
+            task = {"name": f"{name}, {n_players} players", "env": "LayeredMDP-v0", "kwargs": kwargs}
+            experiment = {"seeds": arguments.seeds, "tuning_seeds": 5, "agents": ["hier-psrl", TUNED], "tasks": [task]}
             results = run(experiment, arguments.out, workers=arguments.workers)
             runs, rival = results.runs, results.manifest["agents"][1]
             ours, alone = (runs["regret"][runs["agent"] == label] for label in ("hier-psrl", rival["label"]))

@@ -12,6 +12,7 @@ from gymnasium.utils.env_checker import data_equivalence
 import mtagents
 from mtagents.contextual.choice import best_arm
 from mtenvs.bench import check_agent, evaluate
+from mtenvs.bench.play.evaluation import Run
 from mtkernel.jit import call
 from support import CONTEXTUAL, as_python, make, play
 
@@ -277,3 +278,23 @@ def test_estimates_match_a_batch_ridge_solution_after_a_million_updates(mixing):
     batch = np.linalg.solve(upper[:4, :4], upper[:4, 4])
     assert agent.estimates()[0] == pytest.approx(batch, rel=1e-6, abs=1e-5)
     assert features[:1000] @ agent.estimates()[0] == pytest.approx(features[:1000] @ batch, abs=1e-9)
+
+
+@every_learner
+@as_python
+def test_a_state_that_is_not_finite_fails_the_run(name):
+    run = Run(name, make(CONTEXTUAL, horizon=5), 0, {})
+    curves = run.loop.curves(run.points)
+    run.loop.curves = lambda points: curves
+    assert run.play().regret > 0
+    next(array for array in run.agent.snapshot().values() if array.dtype.kind == "f").flat[0] = np.nan
+    with pytest.raises(FloatingPointError, match="stopped being finite"):
+        run.play()
+
+
+@every_learner
+@as_python
+def test_a_waiting_pull_keeps_only_its_own_arms_features(name):
+    run = Run(name, gym.make(CONTEXTUAL, n_players=2, n_arms=20, dim=3, horizon=8, batch=8), 0, {})
+    assert run.play().compiled
+    assert 0 < run.loop._held.size <= 2 * (8 * 2 * 3)  # The queue may have twice the room that it needs.

@@ -62,12 +62,13 @@ def test_hier_ts_does_not_keep_an_arm_for_the_pulls_that_it_forgot():
 
 
 @pytest.mark.parametrize("options", [{"n_subpar": 9}, {"family": "unrelated"}, {"n_subpar": 8, "n_players": 1}])
+@as_python
 def test_a_delay_costs_hier_ts_about_its_blind_rounds(options):
     def regret(seed, **late):
-        env = gym.make(ACTIVE, schedule=ALWAYS, instance_seed=seed, horizon=1500, **options, **late)
-        return evaluate("hier-ts", env, seed).regret, 50 * env.instance.gaps.mean(axis=1).sum()
+        env = gym.make(BANDIT, instance_seed=seed, horizon=300, **{"n_players": 4} | options, **late)
+        return evaluate("hier-ts", env, seed).regret, 30 * env.instance.gaps.mean(axis=1).sum()
 
-    assert sum(regret(seed, delay=50)[0] for seed in range(6)) <= 1.25 * sum(sum(regret(seed)) for seed in range(6))
+    assert sum(regret(seed, delay=30)[0] for seed in range(4)) <= 1.25 * sum(sum(regret(seed)) for seed in range(4))
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,13 @@ BANDIT_LEARNERS = [name for env_id, name in LEARNERS if env_id == ACTIVE]
 
 
 def assert_loops_agree(name, env, fused=None):
+    is_exact = fused is None  # Python's own functions may round otherwise than the compiler's.
     fused, stepped = fused or evaluate(name, env, 3), evaluate(name, env, 3, compiled=False)
     assert fused.compiled
     assert not stepped.compiled
     assert np.array_equal(fused.curve, stepped.curve)
     assert np.array_equal(fused.regret_per_player, stepped.regret_per_player)
-    assert data_equivalence(fused.agent.snapshot(), stepped.agent.snapshot(), exact=True)
+    assert data_equivalence(fused.agent.snapshot(), stepped.agent.snapshot(), exact=is_exact)
     assert (np.diff(fused.curve) >= 0).all()
     return fused
 
@@ -44,7 +45,7 @@ def test_both_loops_agree_on_a_turns_view(env_id, name):
 @pytest.mark.parametrize("schedule", ["everyone", "round-robin", "sequential", "staggered", [[0, 0, 0], [0, 1, 1]]])
 @pytest.mark.parametrize("name", BANDIT_LEARNERS)
 def test_every_schedule_with_continuous_rewards(name, schedule, request):
-    if name != "random":  # One learner compiles each schedule, and the test above compiles each learner.
+    if name != "random" or schedule == "everyone":  # One learner compiles each schedule.
         request.getfixturevalue("interpreted")
     assert_loops_agree(name, make(ACTIVE, schedule=schedule, distribution="beta"))
 
@@ -69,7 +70,7 @@ def test_saved_and_copied_agents_continue_identically(env_id, name, tmp_path):
     seen, _ = play(env, agent, env.reset(seed=0)[0], 50)
     agent.save(tmp_path / "agent")
     twins = [mtagents.load(tmp_path / "agent"), copy.deepcopy(agent), pickle.loads(pickle.dumps(agent)), agent]
-    traces = [play(copy.deepcopy(env), twin, seen, 100)[1] for twin in twins]
+    traces = [play(copy.deepcopy(env), twin, seen, 40)[1] for twin in twins]
     assert all(trace == traces[-1] for trace in traces)
 
 

@@ -81,6 +81,7 @@ def test_it_reports_how_alike_the_players_are():
     assert alike.spread.max() < 0.05 < unrelated.spread.mean()
 
 
+@as_python
 def test_a_warm_start_teaches_a_newcomer_and_keeps_an_outlier_apart():
     agent, rng = mtagents.HierPSRL(6, [1], 3, seed=0), np.random.default_rng(0)
     players, actions = rng.integers(5, size=3000), rng.integers(3, size=3000)

@@ -75,6 +75,7 @@ def test_an_mdps_events_need_states_that_exist():
         mtagents.make("ind-ucbvi", make(MDP)).warm_start([0], [0], [1], observations=[-1], next_observations=[3])
 
 
+@as_python
 def test_corral_refuses_actions_that_it_did_not_choose():
     agent, active = mtagents.make("robustagg-agnostic", make(ACTIVE), seed=0), [1, 1, 0]
     before, arms = copy.deepcopy(agent.snapshot()), agent.act(active)

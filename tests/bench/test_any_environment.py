@@ -12,7 +12,7 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 import mtagents
 from mtagents.sb3 import PlayersVecEnv
 from mtenvs.bench import check_agent, evaluate
-from support import ACTIVE, BANDIT, MDP, make, small
+from support import ACTIVE, BANDIT, MDP, as_python, make, small
 
 TURNS = "mtenvs/MultiTaskBanditTurns-v0"
 
@@ -87,6 +87,7 @@ def test_the_players_vec_env_follows_wrappers_or_refuses_them():
 
 @pytest.mark.parametrize(("kind", "wrapper"), [("parallel", BaseParallelWrapper), ("aec", BaseWrapper)])
 @pytest.mark.parametrize(("env_id", "agent"), [(ACTIVE, "robustagg-ts"), (MDP, "ind-ucbvi")])
+@as_python
 def test_our_pettingzoo_views_play_the_same_game_through_wrappers(kind, wrapper, env_id, agent):
     wrapped = evaluate(agent, wrapper(pettingzoo.make(kind, env_id, **small(env_id))), 4)
     plain = evaluate(agent, make(env_id), 4)
@@ -243,6 +244,7 @@ def test_an_agents_generator_mirrors_neither_an_environments_nor_a_wrappers():
     assert evaluate("random", TwoArms(), steps=10).regret == 10
 
 
+@as_python
 def test_a_run_follows_the_instance_that_a_wrappers_reset_chose():
     def switched(env_id, **options):
         wrapper = type(

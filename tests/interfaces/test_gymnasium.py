@@ -36,7 +36,9 @@ def started(env_id, seed=0):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("env_id", IDS)
-def test_gymnasium_accepts_the_defaults_without_warning(env_id):
+def test_gymnasium_accepts_the_defaults_without_warning(env_id, request):
+    if "Turns" in env_id and "ActiveSet" not in env_id:  # One problem compiles the turns view.
+        request.getfixturevalue("interpreted")
     check_env(gym.make(env_id))
 
 

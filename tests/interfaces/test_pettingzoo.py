@@ -52,6 +52,7 @@ def test_an_agent_plays_the_same_game_in_every_api(env_id):
     assert earned == pytest.approx(sum(step[1] for step in trace), abs=1e-9)
 
 
+@as_python
 def test_idle_players_stay_and_need_no_action():
     env = zoo("parallel", ACTIVE, schedule="round-robin")
     _, infos = env.reset(seed=0)

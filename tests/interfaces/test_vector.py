@@ -11,7 +11,9 @@ from support import BANDIT, KERNEL_IDS, small
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("env_id", KERNEL_IDS)
-def test_native_vectors_match_single_environments_across_episodes(env_id):
+def test_native_vectors_match_single_environments_across_episodes(env_id, request):
+    if "ActiveSet" not in env_id:  # One problem compiles each view, and other tests compile each problem.
+        request.getfixturevalue("interpreted")
     native = gym.make_vec(env_id, 3, **small(env_id))
     singles = gym.make_vec(env_id, 3, vectorization_mode="sync", **small(env_id))
     assert not isinstance(native, SyncVectorEnv)

@@ -48,3 +48,12 @@ def assert_best(scores, chosen, *, ordered, visits=None, tolerance=1e-9):
     if ordered or scores[chosen] == np.inf:
         tied = np.flatnonzero(scores == scores[chosen])
         assert chosen == tied[0 if visits is None else visits[tied].argmin()], f"chose {chosen} from {scores}"
+
+
+def pairings(cases, settings):
+    """The first parameters in every setting, and each of the others in a third of them."""
+    return [
+        (params, setting)
+        for place, params in enumerate(cases)
+        for setting in (list(settings)[(place - 1) % 3 :: 3] if place else settings)
+    ]

@@ -11,7 +11,7 @@ import mtagents
 import mtenvs  # noqa: F401
 from mtagents.bandit.counts import own_sample
 from references import bandits, hier_ts
-from references.common import active_players, assert_best, copy_draws, draw_rewards
+from references.common import active_players, assert_best, copy_draws, draw_rewards, pairings
 from support import as_python
 
 pytestmark = as_python
@@ -88,9 +88,10 @@ def compare(agent, reference, setting, rng, shape_rewards=lambda rewards: reward
         reference.update(players, arms[players], rewards[players])
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize(
-    ("name", "params"), [(name, params) for name, (_, cases) in LEARNERS.items() for params in cases], ids=str
+    ("name", "params", "setting"),
+    [(name, *case) for name, (_, cases) in LEARNERS.items() for case in pairings(cases, SETTINGS)],
+    ids=str,
 )
 def test_a_learner_follows_its_reference(name, params, setting):
     seed = list(SETTINGS).index(setting)

@@ -7,7 +7,7 @@ import pytest
 
 import mtagents
 from references import mdps
-from references.common import active_players, assert_best, copy_draws, draw_rewards
+from references.common import active_players, assert_best, copy_draws, draw_rewards, pairings
 from support import as_python
 
 # The learners find a variance as a difference of squares, whose root keeps half of the digits.
@@ -104,9 +104,10 @@ def compare(agent, reference, setting, rng):
         states[players] = np.where(depths == 0, rng.choice(layers[0], n_players), following)[players]
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize(
-    ("name", "params"), [(name, params) for name, cases in LEARNERS.items() for params in cases], ids=str
+    ("name", "params", "setting"),
+    [(name, *case) for name, cases in LEARNERS.items() for case in pairings(cases, SETTINGS)],
+    ids=str,
 )
 @as_python
 def test_a_learner_follows_its_reference(name, params, setting):

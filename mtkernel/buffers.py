@@ -10,7 +10,7 @@ def copy_into(buffer: np.ndarray, name: str, values: object) -> None:
     array = values if type(values) is np.ndarray else checks.rectangular(name, values)
     if array.shape != buffer.shape and not array.size == buffer.size == 1:
         raise ValueError(f"{name} must have shape {buffer.shape}, not {array.shape}.")
-    if array.dtype != buffer.dtype and array.dtype.kind not in "iub":
+    if array.dtype is not buffer.dtype and array.dtype.kind not in "iub":
         if array.dtype.kind != "f":
             raise ValueError(f"{name} must be given in numbers, not {values!r}.")
         if buffer.dtype.kind == "i" and not ((array == np.floor(array)) & (abs(array) < np.float64(2**62))).all():

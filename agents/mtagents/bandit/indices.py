@@ -99,14 +99,14 @@ def _refresh_for_all(ranking: Ranking, pool: Pool | None, heard: Floats | None, 
 @kernel
 def _refresh(tournament: Tournament, policy: Policy, player: int, now: Now, outdated: bool, left_out: int) -> None:
     """Enter one player's stale indices."""
-    is_whole = look_around(policy.stale, policy.counts.pool, policy.heard, player, outdated)
+    are_many = look_around(policy.stale, policy.counts.pool, policy.heard, player, outdated)
     arm = policy.stale.first[player]
     while arm != NO_ARM:
         enter(tournament, arm, player, -math.inf if arm == left_out else _index(policy, unsigned(arm), player, now))
-        if not is_whole:
+        if not are_many:
             replay(tournament, arm, player)
         arm = mark_fresh(policy.stale, unsigned(arm), player)
-    if is_whole:
+    if are_many:
         play_all(tournament, player)
 
 

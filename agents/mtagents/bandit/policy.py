@@ -161,8 +161,8 @@ def mark_fresh(stale: Stale, arm: int, player: int) -> int:
 
 @kernel
 def look_around(stale: Stale, pool: Pool | None, heard: Floats | None, player: int, outdated: bool) -> bool:
-    """List the arms that have changed since the player last looked, or all if `outdated`. Returns whether all are."""
-    outdated |= stale.seen_at[player] < 0
+    """List the arms that have changed since the player last looked, or all if `outdated`. Returns whether many have."""
+    outdated, n_changed = outdated or stale.seen_at[player] < 0, 0
     if outdated:
         stale.seen_at[player] = 0
         for arm in range(len(stale.links)):
@@ -172,7 +172,8 @@ def look_around(stale: Stale, pool: Pool | None, heard: Floats | None, player: i
         for arm in range(len(stale.links)):
             if pool.changed_at[arm] > seen_at:
                 mark_stale(stale, unsigned(arm), player)
-    return outdated
+                n_changed += 1
+    return outdated or 4 * n_changed > len(stale.links)
 
 
 @kernel

@@ -81,7 +81,8 @@ class RoundReader:
         self._observes = observed != NOTHING
         # A bandit's observation is the flag itself, and an MDP's player is idle at the end of its episode.
         self._shows_activity = not self._observes or observed.end >= 0
-        self.marks = round_.observations if self._shows_activity else np.zeros(self._n_players, np.int64)
+        self.marks = round_.observations if self._shows_activity else np.ones(self._n_players, np.int64)
+        self._has_flags = False  # Whether the latest observation brought its own marks.
         self.idle_mark, self._reward = max(observed.end, 0), np.zeros(1)
 
     def is_turn(self, observation: Any, by_turns: bool) -> bool:
@@ -105,10 +106,11 @@ class RoundReader:
         if not self.is_turn(observation, by_turns):
             self._read(next_observation, False, round_.next_observations, "next_observation")
         player = self._read(observation, by_turns, round_.observations, "observation")
-        self.read_action(observation, action, player)
         if player == TEAM:
+            self._fill(round_.actions, "action", observation, action)
             self._fill(round_.rewards, 'rewards (pass info["rewards"], not their sum)', observation, rewards)
             return player
+        self.read_action(observation, action, player)
         copy_into(self._reward, "reward", rewards)
         round_.rewards[player] = self._reward[0]
         if self._observes:  # The next turn may be another player's, and then this one's next observation is not shown.
@@ -118,13 +120,17 @@ class RoundReader:
 
     def _read(self, observation: Any, by_turns: bool, buffer: np.ndarray, name: str) -> int:
         active: Any = None
-        if by_turns or type(observation) is not np.ndarray or observation.shape != buffer.shape:
-            if self.is_turn(observation, by_turns):
-                return self._read_turn(observation, buffer, name)
-            active, observation = self._team_form(observation, buffer)
-        copy_into(buffer, name, observation)
-        if not self._shows_activity:
-            self.marks[:] = 1 if active is None else active
+        is_array = not by_turns and type(observation) is np.ndarray and observation.shape == buffer.shape
+        if is_array and observation.dtype is buffer.dtype:
+            buffer[...] = observation
+        elif not is_array and self.is_turn(observation, by_turns):
+            return self._read_turn(observation, buffer, name)
+        else:
+            active, observation = (None, observation) if is_array else self._team_form(observation, buffer)
+            copy_into(buffer, name, observation)
+        if self._has_flags or active is not None:
+            self._has_flags = active is not None
+            self.marks[:] = active if self._has_flags else 1
         return TEAM
 
     def _read_turn(self, observation: Any, buffer: np.ndarray, name: str) -> int:

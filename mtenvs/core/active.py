@@ -8,7 +8,6 @@ import numpy as np
 from mtkernel.arrays import Floats, Ints, Players, Streams
 from mtkernel.jit import independent, method, unsigned
 from mtkernel.random import uniform
-from mtkernel.random.trials import trials
 
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 # For each byte, these are the places of its set bits (and then of the others), and their number.
@@ -105,24 +104,25 @@ class Drawn(NamedTuple):
     players: Players  # (copy, place) with 8 places to spare
     sizes: Ints  # (copy,)
     outcomes: Ints  # (copy, block) a bit for each of 64 players
-    thresholds: Ints  # (block, player of the block) the rates, as `trials` takes them
-    n_players: int
+    rates: Floats  # (player,)
 
     def choose_players(self, copy: int, round_: int, streams: Streams) -> None:
-        players, size = self.players[copy], 0
-        for block in range(len(self.thresholds)):
-            count = min(64, self.n_players - 64 * block)
-            outcomes = trials(streams, unsigned(self.n_players), self.thresholds[block], count)
+        players, size, n_players = self.players[copy], 0, len(self.rates)
+        for block in range(self.outcomes.shape[1]):
+            count, outcomes = min(64, n_players - 64 * block), np.int64(0)
+            for bit in range(count):
+                is_active = uniform(streams, unsigned(n_players)) < self.rates[unsigned(64 * block + bit)]
+                outcomes |= np.int64(is_active) << bit
             self.outcomes[copy, block] = outcomes
             for byte in range((count + 7) >> 3):
-                eight, first = unsigned((outcomes >> 8 * byte) & 255), 64 * block + 8 * byte
+                eight, first = unsigned(int(outcomes >> 8 * byte) & 255), 64 * block + 8 * byte
                 for place in independent(8):
                     players[np.uint64(size + place)] = first + int(_SET_BITS[eight, place])
                 size += _N_SET_BITS[eight]
         self.sizes[copy] = size
 
     def write_flags(self, copy: int, flags: Ints) -> None:
-        for block in range(len(self.thresholds)):
+        for block in range(self.outcomes.shape[1]):
             outcomes = self.outcomes[copy, block]
             for bit in independent(min(64, len(flags) - 64 * block)):
                 flags[np.uint64(64 * block + bit)] = (outcomes >> bit) & 1

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from mtenvs.core.active import ActiveSet, Drawn, Listed, RarelyDrawn, Staying
 from mtkernel import checks
 from mtkernel.arrays import Floats, Ints
-from mtkernel.random.trials import as_thresholds
 from mtkernel.signatures import keywords
 
 # A schedule builds the lists of active players for a number of copies.
@@ -118,11 +117,10 @@ def _staying(arrivals: Ints, departures: Ints, copies: int) -> Staying:
 
 
 def _drawn(rates: Floats, copies: int) -> Drawn:
-    thresholds = as_thresholds(rates)
     # Short lists of bytes keep thousands of copies in the processor's cache.
     players = np.zeros((copies, len(rates) + 8), np.uint8 if len(rates) <= 256 else np.uint32)
-    outcomes = np.zeros((copies, len(thresholds)), np.int64)
-    return Drawn(players, np.zeros(copies, np.int64), outcomes, thresholds, len(rates))
+    outcomes = np.zeros((copies, (len(rates) + 63) // 64), np.int64)
+    return Drawn(players, np.zeros(copies, np.int64), outcomes, np.array(rates, float))
 
 
 def _rarely_drawn(rates: Floats, copies: int) -> RarelyDrawn:

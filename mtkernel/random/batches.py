@@ -1,18 +1,17 @@
-"""The draws of Thompson sampling, many at once."""
+"""Gamma draws for Beta Thompson sampling, many at once."""
 
 import math
 
 import numpy as np
 
 from mtkernel.arrays import Floats, Streams
-from mtkernel.jit import independent, kernel, unsigned
+from mtkernel.jit import independent, kernel
 from mtkernel.random import (
     EDGES,
     LAYERS,
     STRIDE,
     gamma,
     keeps_gamma,
-    normal,
     normal_at_edge,
     scramble,
     surely_keeps_gamma,
@@ -69,26 +68,3 @@ def _finish_gamma(streams: Streams, stream: int, shape: float) -> float:
         if root > 0.0 and keeps_gamma(centre, root, draw, (level + uniform(streams, stream)) / _LEVELS):
             return centre * (root * root * root)
     return gamma(streams, stream, shape)
-
-
-@kernel
-def largest_normal(streams: Streams, stream: int, normals: Floats) -> int:
-    """Draw for each row of a mean and a deviation, as `normal` would. Returns the first row of the largest draw."""
-    best, highest, place = 0, -math.inf, 0
-    while place < len(normals):
-        # This loop makes the draws that take one word. It calls nothing, so all its numbers stay in registers.
-        word = streams[stream]
-        while place < len(normals):
-            bits = scramble(word + STRIDE)
-            layer = bits & np.uint64(LAYERS - 1)
-            noise = float(np.int64(bits) >> 11) * 2.0**-52 * EDGES[layer]
-            if not abs(noise) < EDGES[layer + np.uint64(1)]:
-                break
-            draw = normals[unsigned(place), 0] + normals[unsigned(place), 1] * noise
-            best, highest = place if draw > highest else best, max(highest, draw)
-            word, place = word + STRIDE, place + 1
-        streams[stream] = word
-        if place < len(normals):
-            draw = normals[place, 0] + normals[place, 1] * normal(streams, stream)
-            best, highest, place = place if draw > highest else best, max(highest, draw), place + 1
-    return best

@@ -16,7 +16,8 @@ from mtagents.bandit.policy import (
 from mtagents.core.protocol import Round, active_players
 from mtkernel.arrays import Floats, Ints, Streams
 from mtkernel.jit import kernel, method, unsigned
-from mtkernel.random.batches import gammas, largest_normal
+from mtkernel.random import normal
+from mtkernel.random.batches import gammas
 
 _BATCH = 512  # This many Gamma draws are made at once.
 _NO_POSTERIOR = (
@@ -36,7 +37,11 @@ class NormalPosterior(NamedTuple):
 
     def draw_arms(self, draws: "Draws", stream: Streams, first: int, stop: int, actions: Ints) -> None:
         for player in range(first, stop):
-            actions[player] = largest_normal(stream, 0, draws.posteriors[player])
+            best, highest = 0, -math.inf
+            for arm in range(draws.posteriors.shape[1]):
+                draw = draws.posteriors[player, arm, 0] + draws.posteriors[player, arm, 1] * normal(stream, 0)
+                best, highest = arm if draw > highest else best, max(highest, draw)
+            actions[player] = best
 
 
 class BetaPosterior(NamedTuple):

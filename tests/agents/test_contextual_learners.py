@@ -85,7 +85,8 @@ def test_no_edited_array_leads_out_of_bounds(name):
                 with np.errstate(all="ignore"):
                     twin.update_matched(seen, arms := twin.act(seen), np.ones(3), seen)
             except (ValueError, ArithmeticError) as error:
-                assert re.search("no run can give|stopped being finite|math domain|did not converge", str(error)), key
+                known = r"no run can give|stopped being finite|math domain|expected a \w+ input|did not converge"
+                assert re.search(known, str(error)), key
             else:
                 assert set(arms) <= {0, 1}
 

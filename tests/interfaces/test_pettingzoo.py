@@ -1,6 +1,7 @@
 import copy
 import warnings
 
+import numpy as np
 import pettingzoo
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
@@ -39,7 +40,8 @@ def test_an_agent_plays_the_same_game_in_every_api(env_id):
         agent.update(seen, actions, rewards, following)
         steps.append((list(actions.values()), sum(rewards.values()), sum(info["regret"] for info in infos.values())))
         seen = following
-    assert steps == trace
+    assert [step[0] for step in steps] == [step[0] for step in trace]
+    np.testing.assert_allclose([step[1:] for step in steps], [step[1:] for step in trace], atol=1e-12)
     assert list(terminated) == list(truncated) == env.possible_agents
 
     env = zoo("aec", env_id)

@@ -31,7 +31,7 @@ docs: .venv/installed-docs
 
 speed: .venv/installed
 	$(BYTECODE)
-	$(BIN)/pip install --quiet pygame-ce platformdirs threadpoolctl  # for rock-paper-scissors and the last release
+	$(BIN)/pip install --quiet pygame-ce duckdb  # for rock-paper-scissors and the last release
 	$(BIN)/python scripts/speed.py
 
 LIBRARIES ?= torchrl rllib tianshou minari

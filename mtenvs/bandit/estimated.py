@@ -41,9 +41,12 @@ class EstimatedInstance(BanditInstance):
 
     def _log_error(self) -> LogError:
         chosen = np.random.default_rng(0).permutation(self.n_players)[: 1 + MAX_CELLS // self.n_arms]
+        epsilons = []
 
         def draw(rng: np.random.Generator, arms_differ: bool) -> tuple[Floats, Floats]:
             means = self.posterior.draw(rng, arms_differ)
+            epsilons.append(np.ptp(means, axis=0).max())
             return means[chosen], means.mean(axis=0, keepdims=True)
 
-        return LogError.measure(draw, self.posterior.arms_alike, self.posterior.noise())
+        error = LogError.measure(draw, self.posterior.arms_alike, self.posterior.noise())
+        return error if self.is_epsilon_declared else error.with_epsilons(np.array(epsilons))

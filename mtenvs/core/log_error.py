@@ -22,6 +22,7 @@ MAX_CELLS = 2**14  # So many situations × arms are enough to score a policy.
 _DRAWS, _WIDTHS = 48, np.geomspace(1e-3, 30, 20)  # The widths are in units of the average gap.
 _MARGIN = 1.25  # for agents that are unlike the reference policies
 _MISFIT = 0.3  # the relative error of regret where the model, and not a pair's own rows, decides its mean
+_LOOSE_EPSILON = 0.08  # Where ε varies by less than this share, its bias fades faster than its spread does.
 _POOLING_SLACK = 0.04  # An agent that pulls the best arm this much more often than the pooled policy does not pool.
 
 
@@ -42,6 +43,7 @@ class LogError(NamedTuple):
         best_spread: The standard deviation of the best arm's mean over the draws.
         misfit: The relative error of regret that the model's assumptions may cause.
         hidden_regret: If the log cannot tell the arms apart, the most that random play may lose on it. Otherwise 0.
+        epsilon_misfit: A further relative error of regret, for an agent that is told each draw's ε.
     """
 
     own: Policies
@@ -49,6 +51,7 @@ class LogError(NamedTuple):
     best_spread: float
     misfit: float
     hidden_regret: float
+    epsilon_misfit: float = 0.0
 
     @classmethod
     def measure(cls, draw: Draw, arms_alike: float, noise: Floats) -> "LogError":
@@ -61,6 +64,11 @@ class LogError(NamedTuple):
         shrinkage = np.mean(1 / (1 + means.var(axis=2).mean() / noise))
         policies = _score(gaps, gaps), _score(gaps, _gaps(pooled))
         return cls(*policies, float(means.max(axis=2).mean(axis=1).std()), float(_MISFIT * shrinkage), float(hidden))
+
+    def with_epsilons(self, epsilons: Floats) -> "LogError":
+        """The same, given the ε of some draws. It is a largest difference, so the model's tails can bias it."""
+        variation = float(epsilons.std() / (epsilons.mean() or 1))
+        return self._replace(epsilon_misfit=variation * min(variation / _LOOSE_EPSILON, 1))
 
     def regret_spread(self, regret: float, best_share: float) -> float:
         """How much the draw moves an agent that has this regret a pull, and this share of pulls on the best arm."""

@@ -106,3 +106,16 @@ def test_a_log_with_features_knows_the_error_of_random_play(n_rows):
     # Random play loses half of the gap, which is the difference between two halves of the log.
     assert error.own.regrets[-1] == pytest.approx(0.1, abs=0.015)
     assert error.own.spreads[-1] == pytest.approx(0.08 / n_rows**0.5, rel=0.3)
+
+
+def test_an_agent_that_is_told_a_drawn_epsilon_has_its_error_too(inline):
+    thin, dense = (read_log(clicks(MEANS, rows), impressions="n") for rows in (60, 10**6))
+    logs = {"thin": thin, "declared": read_log(clicks(MEANS, 60), impressions="n", epsilon=0.5), "dense": dense}
+    tasks = [{"name": name, "kwargs": {"instance": log, "horizon": 10}} for name, log in logs.items()]
+    fixed = {"name": "robustagg", "label": "fixed", "params": {"epsilon": 0.2}}
+    results = run({"seeds": 5, "agents": ["robustagg", fixed], "tasks": tasks})
+    misfits = [results.log_allowance(cell).misfit for cell in range(6)] / results.summary["mean"].to_numpy()
+    told, untold = misfits.reshape(3, 2).T
+    assert told[0] > untold[0] + 0.1
+    assert told[1] == pytest.approx(untold[1])
+    assert told[2] < 0.01

@@ -176,7 +176,9 @@ class BaseResults:
         if not (pulls > 0 and math.isfinite(regret) and name in self._columns):
             return LogAllowance(math.inf, hidden=math.nan if error.hidden_regret else 0.0)
         spread = pulls * error.regret_spread(regret / pulls, by_class["pulls_optimal"] / pulls)
-        of_regret = LogAllowance(spread, error.misfit * regret, pulls * error.hidden_regret)
+        is_told = any("epsilon" in json.loads(told) for told in runs["told"].dropna().unique())
+        misfit = math.hypot(error.misfit, error.epsilon_misfit * is_told)
+        of_regret = LogAllowance(spread, misfit * regret, pulls * error.hidden_regret)
         # The best arms' means move every agent's reward alike, so they cancel in a difference.
         of_reward = of_regret._replace(spread=spread + pulls * error.best_spread)
         if name in (REGRET.name, REWARD.name):
@@ -186,7 +188,7 @@ class BaseResults:
             share = np.fmax(spread / runs[REGRET.name].std(), of_reward.spread / runs[REWARD.name].std())
         scores = runs[self._columns[name]]
         hidden = math.nan if error.hidden_regret else 0.0
-        return LogAllowance(np.fmin(share, 1) * scores.std(), error.misfit * abs(scores.mean()), hidden)
+        return LogAllowance(np.fmin(share, 1) * scores.std(), misfit * abs(scores.mean()), hidden)
 
     def differences(self, reference: str) -> pd.DataFrame:
         """For each row of `summary`, the agent's score minus the reference's, paired by seed, with its interval."""

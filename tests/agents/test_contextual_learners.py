@@ -283,18 +283,6 @@ def test_estimates_match_a_batch_ridge_solution_after_a_million_updates(mixing):
 
 @every_learner
 @as_python
-def test_a_state_that_is_not_finite_fails_the_run(name):
-    run = Run(name, make(CONTEXTUAL, horizon=5), 0, {})
-    curves = run.loop.curves(run.points)
-    run.loop.curves = lambda points: curves
-    assert run.play().regret > 0
-    next(array for array in run.agent.snapshot().values() if array.dtype.kind == "f").flat[0] = np.nan
-    with pytest.raises(FloatingPointError, match="stopped being finite"):
-        run.play()
-
-
-@every_learner
-@as_python
 def test_a_waiting_pull_keeps_only_its_own_arms_features(name):
     run = Run(name, gym.make(CONTEXTUAL, n_players=2, n_arms=20, dim=3, horizon=8, batch=8), 0, {})
     assert run.play().compiled

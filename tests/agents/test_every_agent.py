@@ -9,9 +9,10 @@ from gymnasium.utils.env_checker import data_equivalence
 import mtagents
 from mtenvs.bench import check_agent, evaluate
 from mtenvs.bench.play.evaluation import Run
-from support import ACTIVE, ALWAYS, BANDIT, HOMES, LEARNERS, MDP, as_python, make, play
+from support import ACTIVE, ALWAYS, BANDIT, CONTEXTUAL, HOMES, LEARNERS, MDP, as_python, make, play
 
 every_learner = pytest.mark.parametrize(("env_id", "name"), LEARNERS)
+CONTEXTUAL_LEARNERS = [(CONTEXTUAL, name) for name in mtagents.names("contextual") if "sb3" not in name]
 BANDIT_LEARNERS = [name for env_id, name in LEARNERS if env_id == ACTIVE]
 
 
@@ -110,7 +111,9 @@ def test_built_in_agents_pass_the_check(env_id, name):
     assert check_agent(name, make(env_id), steps=20) is None
 
 
-@pytest.mark.parametrize(("env_id", "name"), [pair for pair in LEARNERS if pair[1] not in ("random", "oracle")])
+@pytest.mark.parametrize(
+    ("env_id", "name"), [pair for pair in LEARNERS + CONTEXTUAL_LEARNERS if pair[1] not in ("random", "oracle")]
+)
 @as_python
 def test_a_state_that_is_not_finite_fails_the_run(env_id, name):
     run = Run(name, make(env_id), 0, {})

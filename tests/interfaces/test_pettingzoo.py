@@ -38,10 +38,11 @@ def test_an_agent_plays_the_same_game_in_every_api(env_id):
         actions, env = agent.act(seen), copy.deepcopy(env)
         following, rewards, terminated, truncated, infos = env.step(actions)
         agent.update(seen, actions, rewards, following)
-        steps.append((list(actions.values()), sum(rewards.values()), sum(info["regret"] for info in infos.values())))
+        # The team view adds in order, and from Python 3.12 on, sum rounds otherwise.
+        totals = np.cumsum([(rewards[name], info["regret"]) for name, info in infos.items()], axis=0)[-1]
+        steps.append((list(actions.values()), *totals))
         seen = following
-    assert [step[0] for step in steps] == [step[0] for step in trace]
-    np.testing.assert_allclose([step[1:] for step in steps], [step[1:] for step in trace], atol=1e-12)
+    assert steps == trace
     assert list(terminated) == list(truncated) == env.possible_agents
 
     env = zoo("aec", env_id)

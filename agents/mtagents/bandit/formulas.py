@@ -51,7 +51,7 @@ def constants_of(rule: type, values: Mapping[str, object]) -> Constants:
     frozen = {name: np.array(value) if isinstance(value, np.ndarray) else value for name, value in values.items()}
     for array in (value for value in frozen.values() if isinstance(value, np.ndarray)):
         array.flags.writeable = False
-    return _rebuilt(rule, frozen)
+    return _packed(rule, frozen)
 
 
 def is_constant(value: object) -> bool:
@@ -102,11 +102,11 @@ def _class_for(rule: type, formulas: tuple[tuple[str, FunctionType], ...], field
     for name, formula in formulas:
         setattr(kind, _CALLS[name][0], _by_name(name, formula))
     # The class cannot be imported by name, so a copy makes it again.
-    kind.__reduce__ = lambda constants: (_rebuilt, (rule, constants._asdict()))
+    kind.__reduce__ = lambda constants: (_packed, (rule, constants._asdict()))
     return kind
 
 
-def _rebuilt(rule: type, values: dict[str, object]) -> Constants:
+def _packed(rule: type, values: dict[str, object]) -> Constants:
     formulas = formulas_of(rule)
     # A subclass that changes only numbers shares its parent's machine code.
     same = (kind for kind in rule.__mro__[::-1] if all(getattr(kind, n, None) is f for n, f in formulas.items()))

@@ -31,6 +31,7 @@ from mtkernel.jit import kernel, method, rolled, unsigned
 
 NO_ARM = -1
 _FRESH = 0
+_MANY = 0.25  # Past this share of changed arms, ranking all afresh is cheaper than ranking each in turn.
 
 
 class Now(NamedTuple):
@@ -173,7 +174,7 @@ def look_around(stale: Stale, pool: Pool | None, heard: Floats | None, player: i
             if pool.changed_at[arm] > seen_at:
                 mark_stale(stale, unsigned(arm), player)
                 n_changed += 1
-    return outdated or 4 * n_changed > len(stale.links)
+    return outdated or n_changed > _MANY * len(stale.links)
 
 
 @kernel
